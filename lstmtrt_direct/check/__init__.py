@@ -1,0 +1,1 @@
+"""The float64 reference, the network simulator, verification and diagnosis."""

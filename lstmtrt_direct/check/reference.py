@@ -1,0 +1,55 @@
+"""The schema, evaluated in float64 NumPy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..readers import read
+from ..runtime.runner import HostRunner
+from ..runtime.signature import Signature
+from ..schema import Graph, Model, ops
+from ..schema.base import WIDEST_TYPE, NDArray, kind_of, with_sizes
+from ..schema.op import Op
+from . import cells
+
+
+def reference(model: Any) -> HostRunner:
+    """A runner that evaluates the model in float64 NumPy. It needs neither TensorRT nor a GPU."""
+    return Reference(read(model))
+
+
+class Reference(HostRunner):
+    def __init__(self, model: Model) -> None:
+        super().__init__(Signature.of(model))
+        self._graph = model.graph
+
+    def _run(self, inputs: Sequence[NDArray], sizes: Mapping[str, int]) -> Sequence[NDArray]:
+        results = run_graph(with_sizes(self._graph, sizes), inputs)
+        return [
+            result if port.dtype == "float32" else result.astype(port.dtype)
+            for port, result in zip(self._signature.outputs, results)
+        ]
+
+
+def run_graph(graph: Graph, inputs: Sequence[NDArray]) -> list[NDArray]:
+    """The outputs of a graph whose sizes are all numbers."""
+    values = all_values(graph, inputs)
+    return [values[each] for each in graph.outputs]
+
+
+def all_values(graph: Graph, inputs: Sequence[NDArray]) -> dict[int, NDArray]:
+    values = {port.value: x.astype(WIDEST_TYPE[kind_of(port.dtype)]) for port, x in zip(graph.inputs, inputs)}
+    with np.errstate(all="ignore"):  # infinities and NaN pass through, as they do in an engine
+        for node in graph.nodes:
+            values.update(zip(node.outputs, run_op(node.op, [values[each] for each in node.inputs])))
+    return values
+
+
+def run_op(op: Op, inputs: Sequence[NDArray]) -> Sequence[NDArray]:
+    if isinstance(op, ops.Recurrent):
+        return cells.run_recurrent(op, inputs)
+    if isinstance(op, ops.CellStep):
+        return cells.step(op.cell, inputs[0], tuple(inputs[1:]))
+    assert isinstance(op, ops.PlainOp)
+    return [np.asarray(op.evaluate(inputs))]

@@ -1,0 +1,1 @@
+"""Model -> Model rewrites, and analyses of a model."""

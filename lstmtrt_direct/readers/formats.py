@@ -1,0 +1,90 @@
+"""Tells a file's format from its content, never from its name."""
+
+import json
+import zipfile
+from enum import Enum
+from pathlib import Path
+
+from .._errors import Error
+from .._limits import MAX_UNPACKED_BYTES, check_limit
+from ..schema.portable import VERSION_KEY
+
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_SAFETENSORS_HEADER_LIMIT = 100_000_000
+
+
+class Format(Enum):
+    PORTABLE = "portable"
+    KERAS_HDF5 = "keras hdf5"
+    KERAS_ARCHIVE = "keras archive"  # a .keras zip, or the same unpacked into a folder
+    KERAS_SAVED_MODEL = "keras saved model"  # the folder, or a .pb file in it
+    TORCH_PICKLE = "torch pickle"  # zipped or legacy
+    TORCHSCRIPT = "torchscript"
+    TORCH_EXPORT = "torch export"
+    SAFETENSORS = "safetensors"
+    TENSORFLOW = "tensorflow"  # whatever is left: a folder, a checkpoint prefix, a protobuf, a table or a shard
+
+
+def detect(path: Path) -> Format:
+    if path.is_dir():
+        if (path / "keras_metadata.pb").exists():
+            return Format.KERAS_SAVED_MODEL
+        unpacked_keras = (path / "config.json").exists() and (path / "model.weights.h5").exists()
+        return Format.KERAS_ARCHIVE if unpacked_keras else Format.TENSORFLOW
+    if not path.exists():
+        if any(Path(f"{path}{suffix}").exists() for suffix in (".index", ".meta", ".data-00000-of-00001")):
+            return Format.TENSORFLOW
+        raise Error("there is no such file, folder or checkpoint prefix")
+    if not path.is_file():
+        raise Error("this is not a regular file")
+    with path.open("rb") as file:
+        head = file.read(512)
+    refuse_placeholder(head)
+    if head.startswith(_HDF5_MAGIC):
+        return Format.KERAS_HDF5
+    if head.startswith(b"PK\x03\x04"):
+        return _zip_format(path)
+    if head[8:9] == b"{" and (size := int.from_bytes(head[:8], "little")) < _SAFETENSORS_HEADER_LIMIT:
+        return _safetensors_format(path, size)
+    if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05" and ".data-" not in path.name:
+        return Format.TORCH_PICKLE
+    if path.name in ("saved_model.pb", "keras_metadata.pb") and (path.parent / "keras_metadata.pb").exists():
+        return Format.KERAS_SAVED_MODEL
+    return Format.TENSORFLOW
+
+
+def refuse_placeholder(head: bytes) -> None:
+    """Refuse what often stands where weights should be, given a file's first bytes."""
+    if not head:
+        raise Error("the file is empty; copy or download it again")
+    if head.startswith(b"version https://git-lfs"):
+        raise Error("this is a Git LFS pointer, not the weights; run `git lfs pull` to get them")
+
+
+def _zip_format(path: Path) -> Format:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise Error(f"the zip archive is damaged or cut short ({error}); copy or download it again") from error
+    check_limit("the archive's unpacked size", sum(member.file_size for member in members), MAX_UNPACKED_BYTES)
+    names = {member.filename.rsplit("/", 1)[-1] for member in members}
+    if "archive_format" in names or "serialized_exported_program.json" in names:
+        return Format.TORCH_EXPORT
+    if "constants.pkl" in names:
+        return Format.TORCHSCRIPT
+    if "data.pkl" in names:
+        return Format.TORCH_PICKLE
+    if "config.json" in names:
+        return Format.KERAS_ARCHIVE
+    raise Error(f"this zip archive is neither a Keras nor a PyTorch file (it holds {sorted(names)[:5]}); unpack it")
+
+
+def _safetensors_format(path: Path, header_size: int) -> Format:
+    with path.open("rb") as file:
+        file.seek(8)
+        try:
+            portable = VERSION_KEY in (json.loads(file.read(header_size)).get("__metadata__") or {})
+        except (ValueError, TypeError, RecursionError) as error:
+            raise Error("the safetensors header is damaged or cut short; copy or download the file again") from error
+    return Format.PORTABLE if portable else Format.SAFETENSORS

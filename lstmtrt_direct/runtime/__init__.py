@@ -1,0 +1,1 @@
+"""Building, saving and running engines."""

@@ -1,0 +1,19 @@
+"""The ops that a model is made of."""
+
+from ..op import Op, PlainOp
+from .decode import Decode
+from .elementwise import Activate, Binary, Cast, Elementwise, Select, Unary
+from .gathers import Gather, GatherAlong
+from .layout import Broadcast, Concat, Pad, Reshape, Slice, Transpose
+from .matmul import MatMul
+from .recurrent import CellStep, Recurrent
+from .reductions import ArgMax, Normalize, Reduce, Softmax
+from .sources import Constant, Range, Size
+from .windows import Convolve, ConvolveTransposed, Pool
+
+__all__ = [
+    "Activate", "ArgMax", "Binary", "Broadcast", "Cast", "CellStep", "Concat", "Constant", "Convolve",
+    "ConvolveTransposed", "Decode", "Elementwise", "Gather", "GatherAlong", "MatMul", "Normalize", "Op", "Pad",
+    "PlainOp", "Pool", "Range", "Recurrent", "Reduce", "Reshape", "Select", "Size", "Slice", "Softmax", "Transpose",
+    "Unary",
+]  # fmt: skip

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+# Set before any framework is imported. The frameworks are the source of right answers, so they stay on the CPU.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        from lstmtrt_direct.runtime.cuda import why_no_gpu
+
+        if reason := why_no_gpu():
+            pytest.skip(reason)
