@@ -1,0 +1,97 @@
+"""Reading an INetworkDefinition into plain objects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from ..._errors import Error, located
+from . import layout, pointwise, reductions, sources, windows  # noqa: F401  (they fill LAYER_KINDS)
+from .kernels import LAYER_KINDS
+from .steps import Iterator, Layer, Loop, Recurrence, Scan
+from .tensors import Tensor, read_tensor
+
+
+@dataclass(frozen=True)
+class Network:
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    layers: list[Layer]
+    loops: list[Loop]
+
+
+def _add_trip_limit(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    if layer.kind.name in loop.limits:
+        raise Error(f"loop {loop.name!r} has two {layer.kind.name} limits; do two loops share that name?")
+    loop.limits[layer.kind.name] = inputs[0]
+
+
+def _add_iterator(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    loop.iterators.append(Iterator(layer.name, inputs[0], outputs[0], layer.axis, layer.reverse))
+
+
+def _add_recurrence(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    if len(inputs) != 2:
+        raise Error("a recurrence needs its next value as input 1")
+    loop.recurrences.append(Recurrence(layer.name, inputs[0], inputs[1], outputs[0]))
+
+
+def _add_loop_output(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    kind = layer.kind.name
+    if kind == "LAST_VALUE":
+        if not any(recurrence.current is inputs[0] for recurrence in loop.recurrences):
+            raise Error("LAST_VALUE must read the output of one of its loop's recurrence layers")
+        loop.last_values[outputs[0]] = inputs[0]
+    elif len(inputs) != 2:
+        raise Error(f"{kind} needs a length as input 1")
+    else:
+        loop.scans.append(Scan(layer.name, inputs[0], inputs[1], outputs[0], layer.axis, kind == "REVERSE"))
+
+
+_BOUNDARIES: dict[str, tuple[str, Callable[[Loop, Any, list[Tensor], list[Tensor]], None]]] = {
+    "TRIP_LIMIT": ("ITripLimitLayer", _add_trip_limit),
+    "ITERATOR": ("IIteratorLayer", _add_iterator),
+    "RECURRENCE": ("IRecurrenceLayer", _add_recurrence),
+    "LOOP_OUTPUT": ("ILoopOutputLayer", _add_loop_output),
+}
+
+
+class _Reader:
+    def __init__(self, trt: ModuleType) -> None:
+        self._trt = trt
+        self._tensors: dict[str, Tensor] = {}
+        self.layers: list[Layer] = []
+        self.loops: dict[str, Loop] = {}  # By name, because each look at a loop gives a new Python object.
+
+    def tensor(self, tensor: Any) -> Tensor:
+        if tensor.name not in self._tensors:
+            self._tensors[tensor.name] = read_tensor(tensor)
+        return self._tensors[tensor.name]
+
+    def add(self, layer: Any) -> None:
+        kind = self._trt.ILayer.type.fget(layer).name  # Activation and pooling layers give `.type` another meaning.
+        if kind not in _BOUNDARIES and kind not in LAYER_KINDS:
+            raise Error(f"the simulator does not know {kind} layers; run this network on a GPU")
+        given = [layer.get_input(i) for i in range(layer.num_inputs)]
+        inputs = [None if tensor is None else self.tensor(tensor) for tensor in given]
+        outputs = [self.tensor(layer.get_output(i)) for i in range(layer.num_outputs)]
+        # get_layer gives a bare ILayer, and setting its class is the only downcast that the bindings offer.
+        if kind in _BOUNDARIES:
+            trt_class, add_to = _BOUNDARIES[kind]
+            layer.__class__ = getattr(self._trt, trt_class)
+            loop = self.loops.setdefault(layer.loop.name, Loop(layer.loop.name))
+            add_to(loop, layer, [tensor for tensor in inputs if tensor], outputs)
+        else:
+            layer.__class__ = getattr(self._trt, LAYER_KINDS[kind].trt_class)
+            self.layers.append(Layer(layer.name, LAYER_KINDS[kind].make_kernel(layer), tuple(inputs), tuple(outputs)))
+
+
+def read_network(trt: ModuleType, network: Any) -> Network:
+    reader = _Reader(trt)
+    inputs = [reader.tensor(network.get_input(i)) for i in range(network.num_inputs)]
+    for i in range(network.num_layers):
+        layer = network.get_layer(i)
+        with located(f"layer {layer.name!r}"):
+            reader.add(layer)
+    outputs = [reader.tensor(network.get_output(i)) for i in range(network.num_outputs)]
+    return Network(inputs, outputs, reader.layers, list(reader.loops.values()))
