@@ -96,7 +96,7 @@ def _slice(layer: Any) -> Kernel:
             raise Error(f"start {starts}, size {counts} and stride {strides} do not suit shape {x.shape}")
         views: tuple[Any, ...] = tuple(map(_as_view, starts, counts, strides, x.shape))
         if None not in views:
-            return x[views]
+            return np.asarray(x[views])
         if 0 in counts:
             return np.empty(counts, x.dtype)
         positions = [first + step * np.arange(n) for first, n, step in zip(starts, counts, strides)]

@@ -52,7 +52,7 @@ def _in_order(wanted: Iterable[Tensor], producers: Mapping[Tensor, Step]) -> lis
         elif step not in started:
             started.add(step)
             pending.append((step, True))
-            pending.extend((producers[tensor], False) for tensor in step.inputs if tensor in producers)
+            pending.extend((producers[tensor], False) for tensor in step.inputs if tensor and tensor in producers)
         elif step not in finished:
             raise Error(f"{step.name!r} depends on its own output")
     return list(finished)
