@@ -11,7 +11,7 @@ from ..runtime.signature import Signature
 from ..schema import Graph, Model, ops
 from ..schema.base import WIDEST_TYPE, NDArray, kind_of, with_sizes
 from ..schema.op import Op
-from . import cells
+from . import cells, decoding
 
 
 def reference(model: Any) -> HostRunner:
@@ -51,5 +51,7 @@ def run_op(op: Op, inputs: Sequence[NDArray]) -> Sequence[NDArray]:
         return cells.run_recurrent(op, inputs)
     if isinstance(op, ops.CellStep):
         return cells.step(op.cell, inputs[0], tuple(inputs[1:]))
+    if isinstance(op, ops.Decode):
+        return decoding.run_decode(op, inputs, run_graph)
     assert isinstance(op, ops.PlainOp)
     return [np.asarray(op.evaluate(inputs))]

@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from ..._errors import Error
 from ..base import TensorType
+from ..dims import fixed
 from ..graph import Graph
 from ..op import Op, expect_type
 from ..sizes import Sizes
@@ -24,7 +25,11 @@ class Decode(Op):
     Inputs: start tokens (batch,); a scalar step limit, which `max_length` bounds; the step's initial states and
     its context, already tiled to rows.
     Greedy outputs: ids (batch, max_length), lengths (batch,), logits (batch, max_length, vocabulary).
-    Beam outputs: ids (batch, max_length, beam), lengths (batch, beam), scores (batch, max_length, beam).
+    Beam outputs: ids (batch, max_length, beam), lengths (batch, beam), scores (batch, max_length, beam), and
+    slot lengths (batch, beam).
+
+    A beam search's lengths are `final_state.lengths`. Its slot lengths are what `dynamic_decode` returns third: the
+    last step at which each slot held an unfinished beam, whichever beam that was. The greatest is the steps run.
 
     Lengths count the end token. The search stops when every row has ended or at the limit; from there on
     greedy ids, logits and scores are zero, and beam ids are the end token.
@@ -36,6 +41,10 @@ class Decode(Op):
     beam_width: PositiveInt | None = None  # None is a greedy search
     length_penalty: float = 0.0
     after_end: Literal["zero", "continue"] = "zero"  # what a greedy row outputs between its end and the stop
+
+    @property
+    def vocabulary(self) -> int:
+        return fixed(self.step.infer(Sizes())[self.step.outputs[0]].shape[1])
 
     def unpack(self, inputs: Sequence[T]) -> tuple[T, T, tuple[T, ...], tuple[T, ...]]:
         """Start tokens, step limit, states and context."""
@@ -65,9 +74,7 @@ class Decode(Op):
         for index, (old, new) in enumerate(zip(states, new_states)):
             expect_type(sizes, old, old.shaped(rows, *old.shape[1:]), f"the decoder's state {index}")
             expect_type(sizes, new, old, f"the step's new state {index}")
-        beams = () if self.beam_width is None else (self.beam_width,)
-        return (
-            start.shaped(batch, self.max_length, *beams),
-            start.shaped(batch, *beams),
-            logits.shaped(batch, self.max_length, self.beam_width or vocabulary),
-        )
+        if self.beam_width is None:
+            return start.shaped(batch, self.max_length), start, logits.shaped(batch, self.max_length, vocabulary)
+        per_step, lengths = (batch, self.max_length, self.beam_width), start.shaped(batch, self.beam_width)
+        return start.shaped(*per_step), lengths, logits.shaped(*per_step), lengths
