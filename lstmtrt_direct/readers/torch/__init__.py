@@ -1,0 +1,56 @@
+"""PyTorch: live modules, TorchScript, exported programs and bare weights.
+
+Three front ends (`eager`, `script`, `exported`) send ATen ops through `dispatch` to one table (`table`, `aten`).
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ..._errors import require
+from ...schema import Model
+from ..formats import Format
+from ..request import Request
+from .bare import read_bare
+from .stored import nested_tensors, safetensors_tensors
+
+
+def read_live(source: Any, request: Request) -> Model:
+    """A module, a ScriptModule, an ExportedProgram or a state_dict."""
+    request.refuse_tensor_names("a PyTorch model")
+    if isinstance(source, dict):
+        return read_bare(nested_tensors(source), request, "PyTorch state_dict")
+    from .modules import read_module
+
+    return read_module(source, request)
+
+
+def read_factory(script_path: Path, function_name: str, request: Request) -> Model:
+    """The module that a function in a Python file returns."""
+    require("torch", "torch", "reading file.py:function")
+    from .files import call_factory
+
+    model = read_live(call_factory(script_path, function_name), request)
+    return model.model_copy(update={"source_files": (str(script_path.resolve()),)})
+
+
+def read_file(path: Path, file_format: Format, request: Request) -> Model:
+    request.refuse_tensor_names("a PyTorch file")
+    if file_format is Format.SAFETENSORS:
+        return read_bare(safetensors_tensors(path), request, "PyTorch weights (safetensors)")
+    require("torch", "torch", "reading a PyTorch file")
+    from . import files
+
+    if file_format is Format.TORCH_PICKLE:
+        return read_bare(nested_tensors(files.load_pickle(path)), request, "PyTorch state_dict")
+    return read_live((files.load_script if file_format is Format.TORCHSCRIPT else files.load_exported)(path), request)
+
+
+def supported() -> dict[str, list[str]]:
+    """The names of the ATen ops that are translated, by group."""
+    from . import aten  # noqa: F401  (fills the table)
+    from .table import TABLE
+
+    groups: dict[str, list[str]] = {}
+    for name, entry in sorted(TABLE.items()):
+        groups.setdefault(entry.group, []).append(name)
+    return dict(sorted(groups.items()))

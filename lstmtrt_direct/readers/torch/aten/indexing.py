@@ -1,0 +1,189 @@
+"""Reading and writing entries by position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...._errors import Error, Unsupported
+from ....schema import Dim, Value, compose, dims, ops
+from ....schema.dims import Shape
+from ..context import Context
+from ..table import Group
+from ..tensor import Tensor
+
+op = Group("Indexing")
+
+
+def take(cx: Context, x: Value, indices: Value, axis: int) -> Value:
+    """np.take. A permutation and its inverse cancel, so the sorting around a packed sequence costs nothing."""
+    source, order = cx.unsorted(x, x.axis(axis))
+    return source if order is not None and cx.inverses[order] is indices else x.take(indices, axis)
+
+
+def _from_front(cx: Context, indices: Value, length: Dim) -> Value:
+    if indices.kind != "int":
+        raise Unsupported("a boolean mask selects a number of entries that depends on the data; use where instead")
+    if indices.array is not None and indices.array.size:
+        needed = max(int(indices.array.max()) + 1, -int(indices.array.min()))
+        cx.sizes.require(length, ">=", needed, "an index must lie inside its axis")
+        if indices.array.min() >= 0:
+            return indices
+    if indices in cx.inverses or (indices.node and isinstance(indices.node.op, ops.Range)):
+        return indices
+    return compose.where(indices < 0, indices + length, indices)
+
+
+@op("select", sharing="view")
+def select(cx: Context, x: Value, dim: int, index: Any) -> Value:
+    position = cx.known_dim(cx.value(index)) if isinstance(index, Tensor) else index
+    if position == 0 and x in cx.batch_sizes:
+        return cx.value(cx.batch_sizes[x])
+    if position is None:
+        return x.take(_from_front(cx, cx.value(index).reshape(), x.shape[dim]), dim)
+    return x.index(dim, _settled(cx, position))
+
+
+def _settled(cx: Context, position: Dim) -> Dim:
+    """Refuses a position whose sign depends on the data."""
+    cx.decide(position, ">=", 0, "an index counts from one end")
+    return position
+
+
+@op("slice", sharing="view")
+def slice_(
+    cx: Context, x: Value, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1
+) -> Value:
+    start, end = (None if each is None else _settled(cx, each) for each in (start, end))
+    return x.slice(dim, start, end, step)
+
+
+@op("narrow", sharing="view")
+def narrow(cx: Context, x: Value, dim: int, start: Dim, length: Dim) -> Value:
+    from_front = cx.decide(start, ">=", 0, "an index counts from one end")
+    return x.narrow(dim, start if from_front else start + x.shape[dim], length)
+
+
+@op("unfold", sharing="view")
+def unfold(cx: Context, x: Value, dimension: int, size: int, step: int) -> Value:
+    axis = x.axis(dimension)
+    cx.sizes.require(x.shape[axis], ">=", size, "the window must fit in its input")
+    starts = compose.arange(cx.builder, (x.shape[axis] - size) // step + 1) * step
+    return x.take(starts.unsqueeze(1) + np.arange(size), axis).move(axis + 1, -1)
+
+
+@op("index_select")
+def index_select(cx: Context, x: Value, dim: int, index: Value) -> Value:
+    return take(cx, x, index.reshape(-1), dim)
+
+
+@op("embedding")
+def embedding(cx: Context, weight: Value, indices: Value, *training_options: object) -> Value:
+    if indices.kind != "int":
+        raise Error(f"token ids must be integers, but these are {indices.kind}; give an integer example input")
+    return weight.take(indices)
+
+
+@op("one_hot")
+def one_hot(cx: Context, x: Value, num_classes: Dim = -1) -> Value:
+    if num_classes == -1:
+        raise Unsupported("without num_classes its width depends on the data")
+    return x.unsqueeze(-1).equal(compose.arange(cx.builder, num_classes)).cast("int")
+
+
+@op("gather")
+def gather(cx: Context, x: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Value:
+    for axis, size in enumerate(index.shape):
+        if axis != x.axis(dim) and cx.sizes.example(size - x.shape[axis]) != 0:
+            x = x.narrow(axis, 0, size)  # PyTorch lets the indices be smaller than the data
+    return x.apply(ops.GatherAlong(axis=x.axis(dim)), index)
+
+
+@op("take_along_dim")
+def take_along_dim(cx: Context, x: Value, indices: Value, dim: int) -> Value:
+    return x.take_along(_from_front(cx, indices, x.shape[dim]), dim)
+
+
+def _flat_index(cx: Context, x: Value, indices: Sequence[Tensor | None]) -> tuple[list[int], Value, int]:
+    """The indexed axes, the index into them as if they were one, and where the result's new axes go."""
+    axes = [axis for axis, each in enumerate(indices) if each is not None]
+    flat, *others = (_from_front(cx, cx.value(indices[axis]), x.shape[x.axis(axis)]) for axis in axes)
+    for axis, other in zip(axes[1:], others):
+        flat = flat * x.shape[axis] + other
+    return axes, flat, axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
+def _merged(x: Value, axes: Sequence[int], at: int) -> tuple[Value, list[int], Shape]:
+    """x with `axes` made one, at `at`; and the order and the shape in which its axes stood before they were."""
+    rest = [axis for axis in range(x.rank) if axis not in axes]
+    order = [*rest[:at], *axes, *rest[at:]]
+    shape = x.transpose(*order).shape
+    merged = (*shape[:at], dims.product(x.shape[axis] for axis in axes), *shape[at + len(axes) :])
+    return x.transpose(*order).reshape(*merged), order, shape
+
+
+@op("index")
+def index(cx: Context, x: Value, indices: Sequence[Tensor | None]) -> Value:
+    axes, flat, at = _flat_index(cx, x, indices)
+    return take(cx, _merged(x, axes, at)[0], flat, at)
+
+
+@op("index_put", "_index_put_impl")
+def index_put(
+    cx: Context,
+    x: Value,
+    indices: Sequence[Tensor | None],
+    values: Value,
+    accumulate: bool = False,
+    unsafe: bool = False,
+) -> Value:
+    given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
+    if accumulate:
+        raise Unsupported("accumulate=True has no translation")
+    if len(given) == 1 and given[0][1].dtype in ("bool", "uint8"):
+        axis, mask = given[0][0], cx.value(given[0][1])
+        later = x.rank - axis - mask.rank
+        if any(size != 1 for size in values.shape[: max(values.rank - later, 0)]):
+            raise Unsupported("the number of values written through a mask depends on the data; use where instead")
+        values = values.reshape(*values.shape[max(values.rank - later, 0) :])
+        return compose.where(mask.reshape(*mask.shape, *[1] * later), values.cast(x.kind), x)
+    axes, flat, at = _flat_index(cx, x, indices)
+    merged, order, shape = _merged(x, axes, at)
+    front, back = merged.shape[:at], merged.shape[at + 1 :]
+    values = fitted(values, (*front, *flat.shape, *back)).reshape(*front, dims.product(flat.shape), *back)
+    positions = flat.reshape(*[1] * len(front), -1, *[1] * len(back))
+    return _scattered(merged, at, positions, values).reshape(*shape).transpose(*map(order.index, range(x.rank)))
+
+
+def fitted(values: Value, shape: Shape) -> Value:
+    """Broadcast as an assignment does, which also drops leading axes of size 1."""
+    return values.squeeze(*range(values.rank - len(shape))).broadcast(*shape)
+
+
+def _scattered(x: Value, axis: int, positions: Value, values: Value) -> Value:
+    """Each entry looks for the last of the positions that names it."""
+    count = positions.shape[axis]
+    hits = compose.arange(x.builder, x.shape[axis]).unsqueeze(1).equal(positions.move(axis, -1).unsqueeze(-2))
+    source = compose.where(hits, compose.arange(x.builder, count), -1).reduce("max", [-1]).move(-1, axis)
+    return compose.where(source < 0, x, values.cast(x.kind).take_along(source, axis))
+
+
+@op("scatter")
+def scatter(
+    cx: Context, x: Value, dim: int, index: Value, src: Value | None = None, *, value: Value | None = None
+) -> Value:
+    values, axis = value if src is None else src, x.axis(dim)
+    assert values is not None
+    counting = values.node is not None and isinstance(values.node.op, ops.Range)
+    if index in cx.inverses and x.shape == index.shape == values.shape and (counting or _counts(values)):
+        return cx.inverses[index]
+    for other, size in enumerate(index.shape):
+        if other != axis:
+            cx.sizes.same(x.shape[other], size, "the other axes of scatter's data and indices")
+        if values.rank:
+            values = values.narrow(other, 0, size)
+    return _scattered(x, axis, index, values.broadcast(*index.shape))
+
+
+def _counts(values: Value) -> bool:
+    return values.array is not None and np.array_equal(values.array, np.arange(values.array.size))

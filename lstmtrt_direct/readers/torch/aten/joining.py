@@ -1,0 +1,111 @@
+"""Joining, splitting and padding."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from ...._errors import Unsupported
+from ....schema import Dim, Value, compose, dims
+from ....schema.dims import Shape
+from ..context import Context
+from ..table import Group, Ints, Values
+
+op = Group("Joining, splitting and padding")
+
+
+@op("cat", "concat", "concatenate")
+def cat(cx: Context, tensors: Values, dim: int = 0) -> Value:
+    return compose.concat([each for each in tensors if each.shape != (0,)] or tensors, dim)
+
+
+@op("stack")
+def stack(cx: Context, tensors: Values, dim: int = 0) -> Value:
+    return compose.stack(tensors, dim)
+
+
+@op("hstack")
+def hstack(cx: Context, tensors: Values) -> Value:
+    return cat(cx, tuple(x if x.rank else x.reshape(1) for x in tensors), 1 if tensors[0].rank > 1 else 0)
+
+
+@op("vstack")
+def vstack(cx: Context, tensors: Values) -> Value:
+    return cat(cx, tuple(x if x.rank > 1 else x.reshape(1, -1) for x in tensors))
+
+
+@op("split_with_sizes", "unsafe_split_with_sizes", sharing="view")
+def split_with_sizes(cx: Context, x: Value, split_sizes: Shape, dim: int = 0) -> list[Value]:
+    starts: list[Dim] = [0, *accumulate(split_sizes)]
+    cx.sizes.same(x.shape[x.axis(dim)], starts[-1], "the size of a split axis and the sum of its parts")
+    return [x.narrow(dim, start, size) for start, size in zip(starts, split_sizes)]
+
+
+@op("split", "unsafe_split", sharing="view")
+def split(cx: Context, x: Value, split_size: Any, dim: int = 0) -> list[Value]:
+    if isinstance(split_size, Sequence):
+        return split_with_sizes(cx, x, tuple(map(cx.dim, split_size)), dim)
+    size, length = cx.dim(split_size), x.shape[x.axis(dim)]
+    count = cx.fix((length + size - 1) // size, "the number of pieces of a split depends on it")
+    return _even_pieces(cx, x, dim, size, count)
+
+
+@op("chunk", "unsafe_chunk", sharing="view")
+def chunk(cx: Context, x: Value, chunks: int, dim: int = 0) -> list[Value]:
+    length = x.shape[x.axis(dim)]
+    size = dims.ceil_divide(length, chunks)
+    if cx.decide(length, ">=", size * (chunks - 1) + 1, "the number of chunks depends on it"):
+        return _even_pieces(cx, x, dim, size, chunks)
+    return split(cx, x, size, dim)
+
+
+def _even_pieces(cx: Context, x: Value, dim: int, size: Dim, count: int) -> list[Value]:
+    return split_with_sizes(cx, x, (*[size] * (count - 1), x.shape[dim] - size * (count - 1)), dim)
+
+
+@op("unbind", sharing="view")
+def unbind(cx: Context, x: Value, dim: int = 0) -> list[Value]:
+    return [x.index(dim, at) for at in range(cx.fix(x.shape[x.axis(dim)], "the code takes its entries one by one"))]
+
+
+@op("roll")
+def roll(cx: Context, x: Value, shifts: Shape, dims: Ints = ()) -> Value:
+    if not dims:
+        return roll(cx, x.reshape(-1), shifts, (0,)).reshape(*x.shape)
+    for shift, axis in zip(shifts, dims, strict=True):
+        length = x.shape[x.axis(axis)]
+        position = compose.arange(cx.builder, length) - shift
+        x = x.take(position - position // length * length, axis)
+    return x
+
+
+@op("pad")
+def pad(cx: Context, x: Value, pad: Shape, mode: str = "constant", value: float | None = None) -> Value:
+    for axis, before, after in zip(reversed(range(x.rank)), pad[::2], pad[1::2]):
+        widths = [each if cx.decide(each, ">=", 0, "negative padding crops") else 0 for each in (before, after)]
+        x = _padded(x, axis, widths[0], widths[1], mode, value or 0.0)
+        x = x.narrow(axis, widths[0] - before, x.shape[axis] + before + after - sum(widths))
+    return x
+
+
+def _padded(x: Value, axis: int, before: Dim, after: Dim, mode: str, value: float) -> Value:
+    if mode == "circular":
+        return compose.concat([x.narrow(axis, x.shape[axis] - before, before), x, x.narrow(axis, 0, after)], axis)
+    if mode not in ("constant", "reflect", "replicate"):
+        raise Unsupported(f"the mode {mode!r} has no translation")
+    ours: Any = "edge" if mode == "replicate" else mode
+    return compose.pad(x, axis, before, after, ours, value)
+
+
+@op("constant_pad_nd")
+def constant_pad_nd(cx: Context, x: Value, widths: Shape, value: float = 0) -> Value:
+    return pad(cx, x, widths, "constant", value)
+
+
+@op("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")
+def reflection_pad(cx: Context, x: Value, padding: Shape) -> Value:
+    return pad(cx, x, padding, "reflect")
+
+
+@op("replication_pad1d", "replication_pad2d", "replication_pad3d")
+def replication_pad(cx: Context, x: Value, padding: Shape) -> Value:
+    return pad(cx, x, padding, "replicate")

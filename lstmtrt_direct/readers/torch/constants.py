@@ -1,0 +1,97 @@
+"""The model's own tensors, and PyTorch's help with the ops that the table lacks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._errors import Error
+from ..._limits import check_tensor_size
+from ...schema import Value
+from ...schema.base import NDArray
+from .context import Context
+from .tensor import Tensor, kind_of_dtype
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def to_array(tensor: Any, name: str) -> NDArray:
+    """A copy, in a type that NumPy has."""
+    kind = kind_of_dtype(dtype_name(tensor.dtype))
+    if tensor.is_meta or tensor.layout != torch.strided:
+        raise Error(f"{name} holds no dense data; load the weights, and call to_dense() on sparse ones")
+    check_tensor_size(name, tensor.shape)
+    wanted = torch.float32 if kind == "float" else tensor.dtype
+    return np.array(tensor.detach().to("cpu", wanted).numpy(force=True))
+
+
+class Constants:
+    """Gives each real tensor one Tensor, so that the model's writes to it never reach the real one."""
+
+    def __init__(self, weights: Mapping[str, Any], buffers: Mapping[str, Any]) -> None:
+        self._named = {id(tensor): (name, tensor) for name, tensor in {**buffers, **weights}.items()}
+        self._weights = {id(tensor) for tensor in weights.values()}
+        self._known: dict[int, tuple[Any, Tensor]] = {}
+        self.attributes: dict[tuple[Any, str], Any] = {}  # of TorchScript objects, as the model has read or set them
+
+    def tensor(self, cx: Context, real: Any) -> Tensor:
+        if id(real) not in self._known:
+            name = self._named[id(real)][0] if id(real) in self._named else "a tensor"
+            array = to_array(real, name)
+            # A buffer may be a mask, and masks are written with infinities.
+            is_weight = id(real) in self._weights or "running_" in name
+            if array.dtype.kind == "f" and (~np.isfinite(array) if is_weight else np.isnan(array)).any():
+                raise Error(f"{name} holds NaN or infinite values; use weights saved before training diverged")
+            self._known[id(real)] = real, Tensor.of(cx.builder.constant(array), dtype_name(real.dtype))
+        tensor = self._known[id(real)][1]
+        if tensor.value.builder is not cx.builder:  # it was first used in an earlier call
+            self._known[id(real)] = real, Tensor.of(cx.value(tensor), tensor.dtype)
+        return self._known[id(real)][1]
+
+    def unused(self) -> list[str]:
+        return [name for key, (name, _) in self._named.items() if key in self._weights and key not in self._known]
+
+
+def mapped(item: Any, change: Callable[[Any], Any]) -> Any:
+    """Lists, tuples and dicts, rebuilt around their changed leaves."""
+    if isinstance(item, dict):
+        return {key: mapped(part, change) for key, part in item.items()}
+    if isinstance(item, list | tuple):
+        parts = [mapped(part, change) for part in item]
+        return parts if isinstance(item, list) else tuple(parts)
+    return change(item)
+
+
+def leaves(item: Any) -> Iterator[Any]:
+    if isinstance(item, dict | list | tuple):
+        for part in item.values() if isinstance(item, dict) else item:
+            yield from leaves(part)
+    else:
+        yield item
+
+
+def overloads(name: str) -> list[Any]:
+    packet = getattr(torch.ops.aten, name, None)
+    return [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
+
+
+def has_tag(name: str, tag: str) -> bool:
+    return any(getattr(torch.Tag, tag) in overload.tags for overload in overloads(name))
+
+
+def may_return_view(name: str) -> bool:
+    return any(result.alias_info for overload in overloads(name) for result in overload._schema.returns[:1]
+               if not any(argument.is_out for argument in overload._schema.arguments))  # fmt: skip
+
+
+def real_tensor(cx: Context, tensor: Tensor) -> Any:
+    """The entries of a constant, or else ones in the example's shape."""
+    value: Value = cx.value(tensor)
+    dtype = getattr(torch, "float32" if value.kind == "float" else tensor.dtype)
+    if value.array is not None:
+        return torch.from_numpy(np.array(value.array)).to(dtype)
+    shape: Sequence[int] = [cx.sizes.example(size) or 1 for size in value.shape]
+    return torch.ones(shape, dtype=dtype)

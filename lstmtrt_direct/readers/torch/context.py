@@ -1,0 +1,163 @@
+"""What the translation of one call of a model has learnt so far."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..._errors import Error, Unsupported
+from ...schema import Builder, Cell, Dim, Value, dims, ops
+from ...schema.base import NDArray, TensorType
+from ...schema.dims import Symbolic
+from ...schema.op import Op
+from ...schema.sizes import Relation, Sizes
+from .tensor import Tensor
+
+PACKED_ROWS = "packed_rows"
+_SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "floor_div": lambda a, b: a // b,
+    "min": dims.minimum,
+    "max": dims.maximum,
+}
+
+
+class Untranslated(Op):
+    """Stands for the result of an op with no translation, so that reading can go on and find the others."""
+
+    abstract: ClassVar[bool] = True
+    result: TensorType
+    problem: str
+
+    def output_types(self, sizes: Sizes, inputs: Any) -> tuple[TensorType, ...]:
+        return (self.result,)
+
+
+@dataclass
+class Longest:
+    """The size of an axis that is as long as the longest of some lengths, and so depends on the data."""
+
+    name: str
+    value: Value
+    bound: Dim | None = None  # the padded length, known once the lengths are used for packing
+
+
+class Context:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.sizes = self.builder.sizes
+        self.locate: Callable[[], str] = str  # the place in the source that is running now
+        self.failure: Error | None = None  # kept in case the model's own code catches it
+        self.refusals: list[str] = []
+        self.cells: dict[tuple[object, ...], Cell] = {}
+        self.inverses: dict[Value, Value] = {}  # of the values known to be permutations
+        self.longest: dict[Value, Longest] = {}
+        self.batch_sizes: dict[Value, Dim] = {}  # a packed sequence's batch_sizes -> its first entry
+
+    @contextmanager
+    def here(self) -> Iterator[None]:
+        try:
+            with self.builder.at(self.locate()):
+                yield
+        except Error as error:
+            self.failure = self.failure or error
+            raise
+
+    def value(self, item: Any) -> Value:
+        if not isinstance(item, Tensor):
+            return self.builder.operand(item)
+        value = item.value
+        if value.builder is self.builder:
+            return value
+        if value.array is None:
+            raise Error(
+                "the model keeps a tensor from one call and uses it in the next; "
+                "make forward take that state as an argument and return it"
+            )
+        return self.builder.constant(value.array)
+
+    def weights(self, value: Value, what: str) -> NDArray:
+        if value.array is None:
+            raise Unsupported(f"its {what} must be constant, but depends on the inputs")
+        return value.array
+
+    def untranslated(self, result: TensorType, problem: str, *inputs: Value) -> Value:
+        """A value that is refused only if an output depends on it."""
+        return self.builder.apply(Untranslated(result=result, problem=self.placed(problem)), *inputs)[0]
+
+    def placed(self, problem: str) -> str:
+        return f"{self.sizes.place}: {problem}" if self.sizes.place else problem
+
+    def dim(self, item: Any) -> Dim:
+        """A number, or a tensor of one integer, as a size."""
+        if isinstance(item, Tensor | Value):
+            found = self.known_dim(self.value(item))
+            if found is None:
+                raise Unsupported("a size or a number is taken from a tensor's entries, which only exist at run time")
+            return found
+        if not isinstance(item, Symbolic) and item != int(item):
+            raise Error(f"{item} is used as a size; give an integer")
+        return self.sizes.resolve(item) if isinstance(item, Symbolic) else int(item)
+
+    def known_dim(self, value: Value) -> Dim | None:
+        """The size that a value holds, if it is computed from sizes alone or is the longest of some lengths."""
+        op = value.node.op if value.node else None
+        if value.kind != "int" or dims.product(value.shape) != 1:
+            return None
+        if value.array is not None:
+            return int(value.array.item())
+        if isinstance(op, ops.Size):
+            return self.sizes.resolve(op.size)
+        if isinstance(op, ops.Reshape):
+            return self.known_dim(value.inputs[0])
+        if isinstance(op, ops.Reduce) and op.function == "max" and value.rank == 1:
+            return dims.symbol(self.longest_of(value.inputs[0]).name)
+        if isinstance(op, ops.Binary) and op.function in _SIZE_ARITHMETIC:
+            a, b = map(self.known_dim, value.inputs)
+            return None if a is None or b is None else _SIZE_ARITHMETIC[op.function](a, b)
+        return None
+
+    def longest_of(self, lengths: Value) -> Longest:
+        lengths, _ = self.unsorted(lengths)
+        if lengths not in self.longest:
+            self.longest[lengths] = Longest(f"longest_length_{len(self.longest)}", lengths.reduce("max", [0]))
+        return self.longest[lengths]
+
+    def unsorted(self, value: Value, axis: int = 0) -> tuple[Value, Value | None]:
+        """What `value` is a permutation of along an axis, and that permutation; or itself and None."""
+        op = value.node.op if value.node else None
+        if isinstance(op, ops.Gather) and op.axis == axis and value.inputs[1] in self.inverses:
+            source, order = value.inputs
+            if source.shape == value.shape:
+                return source, order
+        return value, None
+
+    def fix(self, item: Any, reason: str = "an op needs it as a plain number") -> int:
+        dim = self.dim(item)
+        self._refuse_data_dependence(dim, reason)
+        return self.sizes.fix(dim, reason)
+
+    def decide(self, left: Dim, relation: Relation, right: Dim, reason: str) -> bool:
+        gap = self.sizes.resolve(left - right)
+        low, high = dims.bounds(gap)
+        if low > 0 or high < 0 or (low == 0 and relation == ">="):
+            return self.sizes.decide(left, relation, right, reason)
+        for each in self.longest.values():  # what is at least the padded length is at least the longest length
+            limit = gap + dims.symbol(each.name)
+            compares_with_it = relation == ">=" and not self.depends_on_data(limit)
+            if compares_with_it and each.bound is not None and self.decide(limit, ">=", each.bound, reason):
+                return True
+        self._refuse_data_dependence(gap, reason)
+        return self.sizes.decide(left, relation, right, reason)
+
+    def depends_on_data(self, dim: Dim) -> bool:
+        return bool(dims.names(dim) & {PACKED_ROWS, *(each.name for each in self.longest.values())})
+
+    def _refuse_data_dependence(self, dim: Dim, reason: str) -> None:
+        if self.depends_on_data(dim):
+            raise Unsupported(
+                f"a size depends on the values of the lengths, but {reason}; "
+                "give pad_packed_sequence a total_length, or use the size of the padded input"
+            )

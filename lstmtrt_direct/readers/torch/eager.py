@@ -1,0 +1,182 @@
+"""The front end for live modules: their own Python code runs, on tensors without entries and sizes without values."""
+
+import inspect
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..._errors import Error, Unsupported
+from . import python_api
+from .constants import mapped
+from .dispatch import Dispatcher
+from .script import Interpreter
+from .tensor import Tensor
+
+_LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]), "<", inspect.getfile(contextmanager))
+_NOT_OVERRIDDEN = dict.fromkeys(
+    ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic"), lambda *_: False
+)
+
+
+class Proxy(torch.Tensor):  # type: ignore[misc]
+    """What the model's code holds. It has no storage, so nothing can read an entry of it unnoticed."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    traced: Tensor
+
+    @staticmethod
+    def __new__(cls: Any, traced: Tensor, shape: Sequence[int]) -> Any:
+        proxy = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=getattr(torch, traced.dtype))
+        proxy.traced = traced
+        return proxy
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if func in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):  # Variable(x)
+            with torch._C.DisableTorchFunction():
+                return cls(args[0].traced, args[0].shape)
+        raise Unsupported(f"{func} is called from compiled code, which cannot be followed; call it from Python")
+
+    def __repr__(self) -> str:
+        return f"<{self.traced.dtype} tensor of shape {self.traced.shape}>"
+
+
+class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Sends every PyTorch call of the running code to the dispatcher."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self.dispatcher, self.cx = dispatcher, dispatcher.cx
+        self._entered: list[Any] = []
+
+    def __torch_function__(self, func: Any, types_: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if choices := torch._jit_internal.boolean_dispatched.get(func) if inspect.isfunction(func) else None:
+            func = choices["if_true" if kwargs.get(choices["arg_name"]) else "if_false"]
+        name = getattr(func, "__name__", "")
+        if name in ("__get__", "__set__"):
+            name = getattr(func.__self__, "__name__", "") + ("" if name == "__get__" else "=")
+        if name in python_api.METADATA:
+            return func(*args, **kwargs)
+        if name not in python_api.METHODS and inspect.isfunction(func) and func not in self._entered:
+            return self._enter(func, args, kwargs)
+        if isinstance(func, torch.ScriptFunction | torch.ScriptMethod):
+            return self.run_script(func, args, kwargs)
+        if not name or not callable(func):
+            raise Unsupported(f"{func} cannot be followed")
+        inner_args, inner_kwargs = self.inward((list(args), kwargs))
+        result = python_api.call(self.dispatcher, name, func, inner_args, inner_kwargs)
+        if args and isinstance(args[0], Proxy) and result is args[0].traced:
+            return args[0]
+        return self.outward(result)
+
+    def _enter(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run the body of one of PyTorch's Python functions, which would otherwise hand itself back to this mode."""
+        body = types.FunctionType(
+            func.__code__, func.__globals__ | _NOT_OVERRIDDEN, None, func.__defaults__, func.__closure__
+        )
+        body.__kwdefaults__ = func.__kwdefaults__
+        self._entered.append(func)
+        try:
+            with self:
+                return body(*args, **kwargs)
+        finally:
+            self._entered.pop()
+
+    def run_script(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        with torch._C.DisableTorchFunction():
+            interpreter = Interpreter(self.dispatcher, self.cx.locate())
+            return self.outward(interpreter.call(function, *self.inward((list(args), kwargs))))
+
+    def inward(self, item: Any) -> Any:
+        def unwrapped(leaf: Any) -> Any:
+            if isinstance(leaf, slice):
+                return slice(*map(unwrapped, (leaf.start, leaf.stop, leaf.step)))
+            return leaf.traced if isinstance(leaf, Proxy | python_api.HostArray) else leaf
+
+        return mapped(item, unwrapped)
+
+    def outward(self, item: Any) -> Any:
+        def wrapped(leaf: Any) -> Any:
+            if not isinstance(leaf, Tensor):
+                return leaf
+            return Proxy(leaf, [max(self.cx.sizes.example(size) or 0, size != 0) for size in leaf.shape])
+
+        if isinstance(item, torch.Size):
+            return item
+        return type(item)(*map(self.outward, item)) if hasattr(item, "_fields") else mapped(item, wrapped)
+
+
+def run_module(module: Any, dispatcher: Dispatcher, arguments: Sequence[Any]) -> Any:
+    paths = {id(each): path for path, each in module.named_modules()}
+    dispatcher.cx.locate = lambda: _place(paths, _running_frames())
+    recorder = Recorder(dispatcher)
+    arguments = [recorder.outward(each) for each in arguments]
+    try:
+        with torch.no_grad(), _scripts_followed(recorder), recorder:
+            result = module(*arguments)
+    except Error:
+        raise
+    except Exception as error:  # the model's own code may raise anything
+        if dispatcher.cx.failure:
+            raise dispatcher.cx.failure from None
+        frames = [(each.frame, each.lineno) for each in reversed(inspect.getinnerframes(error.__traceback__, 0))]  # type: ignore[arg-type]
+        place = _place(paths, iter(frames)) or "forward"
+        raise Error(f"{place}: the model fails on these example inputs: {type(error).__name__}: {error}") from error
+    return _unwrapped_result(recorder, result)
+
+
+def _unwrapped_result(recorder: Recorder, result: Any) -> Any:
+    if hasattr(result, "_asdict") or (hasattr(result, "__dataclass_fields__") and not isinstance(result, dict)):
+        result = result._asdict() if hasattr(result, "_asdict") else vars(result)
+    if isinstance(result, dict):
+        return {key: _unwrapped_result(recorder, part) for key, part in result.items()}
+    if isinstance(result, list | tuple):
+        return [_unwrapped_result(recorder, part) for part in result]
+    return recorder.inward(result)
+
+
+@contextmanager
+def _scripts_followed(recorder: Recorder) -> Iterator[None]:
+    """TorchScript's own interpreter would see the example's sizes, so calls of scripted code go through ours."""
+    originals = {kind: kind.__call__ for kind in (torch.ScriptFunction, torch.ScriptMethod)}
+
+    def following(original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(function: Any, *args: Any, **kwargs: Any) -> Any:
+            if recorder in torch.overrides._get_current_function_mode_stack():  # and not another thread's call
+                return recorder.run_script(function, args, kwargs)
+            return original(function, *args, **kwargs)
+
+        return call
+
+    try:
+        for kind, original in originals.items():
+            kind.__call__ = following(original)
+        yield
+    finally:
+        for kind, original in originals.items():
+            kind.__call__ = original
+
+
+def _running_frames() -> Iterator[tuple[types.FrameType, int]]:
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not run_module.__code__:
+        yield frame, frame.f_lineno
+        frame = frame.f_back
+
+
+def _place(paths: Mapping[int, str], frames: Iterator[tuple[types.FrameType, int]]) -> str:
+    """The innermost module's path, and the line of the user's code if the call comes from there."""
+    line = ""
+    for frame, number in frames:
+        code = frame.f_code
+        if not line and not code.co_filename.startswith(_LIBRARIES):
+            line = f"{Path(code.co_filename).name}:{number}"
+        if code.co_varnames[:1] == ("self",) and id(owner := frame.f_locals.get("self")) in paths:
+            path = paths[id(owner)]
+            return f"{path} ({line})" if path and line else path or line or type(owner).__name__
+    return line

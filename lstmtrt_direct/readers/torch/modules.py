@@ -1,0 +1,140 @@
+"""Live modules, ScriptModules and exported programs."""
+
+import copy
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..._errors import Error
+from ...schema import Model
+from ..request import Facts, Request
+from .constants import Constants
+from .eager import run_module
+from .exported import recorded_examples, run_exported, user_inputs
+from .program import read_program
+from .script import Interpreter
+
+
+class ModuleFacts(Facts):
+    submodule: str | None = None
+
+
+def read_module(module: Any, request: Request) -> Model:
+    if isinstance(module, torch.export.ExportedProgram):
+        return _read_exported(module, request)
+    if isinstance(module, torch.ScriptFunction):
+        request.facts(Facts, "a TorchScript function")
+        return _read_script(module, request, Constants({}, {}))
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
+    module = _chosen(module, request.facts(ModuleFacts, "a PyTorch module").submodule)
+    constants = Constants(dict(module.named_parameters()), dict(module.named_buffers()))
+    if isinstance(module, torch.jit.ScriptModule):
+        return _read_script_module(module, request, constants)
+    examples = request.given_examples or _own_examples(module)
+    with _borrowed(module):
+        source = f"PyTorch module {type(module).__name__}"
+        model = read_program(partial(run_module, module), examples, _names(module, examples), constants, source)
+    return model if request.given_examples else model.model_copy(update={"example_sizes": {}})
+
+
+def _chosen(module: Any, path: str | None) -> Any:
+    while (
+        isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel)
+        or "_orig_mod" in module._modules
+    ):
+        module = module._modules.get("_orig_mod") or module.module
+    found = dict(module.named_modules(remove_duplicate=False))
+    if (path or "") not in found:
+        raise Error(f"there is no submodule {path!r}; there are {_listed([name for name in found if name])}")
+    return found[path or ""]
+
+
+def _listed(names: Sequence[str], most: int = 20) -> str:
+    shallow_first = sorted(names, key=lambda name: name.count("."))
+    return ", ".join(shallow_first[:most]) + (", ..." if len(names) > most else "") or "none"
+
+
+def _own_examples(module: Any) -> tuple[Any, ...]:
+    if not isinstance(module, torch.nn.RNNBase):
+        raise Error("a PyTorch module does not record its inputs; give example_inputs, or --io on the command line")
+    return (torch.zeros(2, 3, module.input_size),)
+
+
+def _names(module: Any, examples: Sequence[Any]) -> list[str]:
+    signature = inspect.signature(module.forward)
+    try:
+        signature.bind(*examples)
+    except TypeError:
+        wanted = ", ".join(signature.parameters)
+        raise Error(f"forward takes ({wanted}), but there are {len(examples)} example input(s)") from None
+    named = [name for name, each in signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return named + [f"input_{n}" for n in range(len(named), len(examples))]
+
+
+@contextmanager
+def _borrowed(root: Any) -> Iterator[None]:
+    """Put a module in evaluation mode, and afterwards undo that and whatever its forward has assigned."""
+    modules = [each for each in root.modules() if not isinstance(each, torch.jit.ScriptModule)]
+    attributes = [dict(vars(each)) for each in modules]
+    held = [item for each in attributes for item in each.values() if isinstance(item, dict | list | set)]
+    contents = [copy.copy(item) for item in held]
+    try:
+        for module in modules:
+            module.training = False
+            if isinstance(module, torch.nn.RNNBase):
+                # These ask for the batch as a plain number, and for addresses. The translation checks the shapes.
+                module.check_forward_args = module.flatten_parameters = lambda *args: None
+        yield
+    finally:
+        for module, saved in zip(modules, attributes):
+            vars(module).clear()
+            vars(module).update(saved)
+        for item, content in zip(held, contents):
+            item.clear()
+            (item.extend if isinstance(item, list) else item.update)(content)
+
+
+def _read_script_module(module: Any, request: Request, constants: Constants) -> Model:
+    methods = [name for name in ("forward", "forward__0") if module._c._has_method(name)]
+    parts = [name for name, _ in module.named_children()]
+    advice = f"to read a part of the module, state submodule as one of: {_listed(parts)}"
+    if not methods:
+        raise Error(f"the TorchScript module has no forward method; {advice}")
+    try:
+        return _read_script(module._c._get_method(methods[0]), request, constants)
+    except Error as error:
+        if parts and not request.stated:
+            error.args = (f"{error}\n({advice})",)
+        raise
+
+
+def _read_script(function: Any, request: Request, constants: Constants) -> Model:
+    names = [each.name for each in function.schema.arguments[isinstance(function, torch.ScriptMethod) :]]
+    if not request.given_examples:
+        wanted = ", ".join(names)
+        raise Error(
+            f"TorchScript does not record the shapes of ({wanted}); give example_inputs, or --io on the command line"
+        )
+    names += [f"input_{n}" for n in range(len(names), len(request.given_examples))]
+    return read_program(
+        lambda dispatch, arguments: Interpreter(dispatch).call(function, arguments, {}),
+        request.given_examples,
+        names,
+        constants,
+        "TorchScript",
+    )
+
+
+def _read_exported(program: Any, request: Request) -> Model:
+    request.facts(Facts, "an exported program")
+    examples = request.examples or recorded_examples(program)
+    names = [node.name for node in user_inputs(program)]
+    names += [f"input_{n}" for n in range(len(names), len(examples))]
+    constants = Constants(dict(program.named_parameters()), dict(program.named_buffers()))
+    model = read_program(partial(run_exported, program), examples, names, constants, "torch.export program")
+    return model if request.examples else model.model_copy(update={"example_sizes": {}})

@@ -1,0 +1,203 @@
+"""What PyTorch's Python interface does before it reaches an ATen op: operators, subscripts and numbers."""
+
+from collections import namedtuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+
+from ..._errors import Error, Unsupported
+from .aten.types import dtype_of_class
+from .constants import real_tensor
+from .dispatch import Dispatcher
+from .scalars import as_bool, as_number, entries
+from .size import Size
+from .tensor import Tensor
+
+# Calls that neither read entries nor sizes, and so may be left to PyTorch.
+METADATA = {
+    "dtype", "device", "layout", "names", "is_cuda", "is_cpu", "is_meta", "is_mps", "is_xpu", "is_sparse", "is_nested",
+    "is_quantized", "is_mkldnn", "is_leaf", "is_floating_point", "is_complex", "is_signed", "element_size", "get_device",
+    "requires_grad", "requires_grad=", "grad", "grad_fn", "_version", "__hash__", "__dir__", "has_names",
+    "result_type", "_set_grad_enabled", "_record_function_enter_new", "_record_function_exit",
+}  # fmt: skip
+_ATEN_NAMES = {
+    "__eq__": "eq", "__ne__": "ne", "__lt__": "lt", "__le__": "le", "__gt__": "gt", "__ge__": "ge",
+    "__invert__": "bitwise_not", "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ixor__": "bitwise_xor_",
+    "__rand__": "bitwise_and", "__ror__": "bitwise_or", "__rxor__": "bitwise_xor", "__imod__": "remainder_",
+    "__ifloordiv__": "floor_divide_", "__idiv__": "div_", "T": "numpy_T", "data": "detach", "ndim": "dim",
+    "requires_grad_": "detach_", "negative": "neg", "absolute": "abs", "special_expit": "sigmoid",
+}  # fmt: skip
+_WITH_INDICES = namedtuple("_WITH_INDICES", ["values", "indices"])
+
+METHODS: dict[str, Callable[..., Any]] = {}
+
+
+class HostArray:
+    """What tolist() and numpy() give for an input. It may be handed back to PyTorch, as lengths often are."""
+
+    def __init__(self, dispatch: Dispatcher, traced: Tensor) -> None:
+        self._dispatch, self.traced = dispatch, traced
+
+    def tolist(self) -> "HostArray":
+        return self
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        with self._dispatch.cx.here():
+            raise Unsupported("the code reads a tensor's entries in Python; compute with tensors instead")
+
+    __iter__ = __len__ = __getitem__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse  # type: ignore[assignment]
+
+
+def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if name in METHODS:
+        with dispatch.cx.here():
+            return METHODS[name](dispatch, dispatch.internal(args[0]), *args[1:], **kwargs)
+    if isinstance(original, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        name = (
+            str(original).removeprefix("aten.").partition(".")[0]
+            if str(original).startswith("aten.")
+            else str(original)
+        )
+    if original is torch.Tensor.where:  # x.where(condition, y) is where(condition, x, y)
+        args = [*args[1:2], args[0], *args[2:]] if len(args) > 1 else []
+    result = dispatch.call(_ATEN_NAMES.get(name, name), args, kwargs, original)
+    return _WITH_INDICES(*result) if name in ("max", "min", "sort", "topk") and isinstance(result, tuple) else result
+
+
+def _method(*names: str) -> Callable[[Callable[..., Any]], None]:
+    return lambda function: METHODS.update(dict.fromkeys(names, function))
+
+
+@_method("size", "shape")
+def _size(dispatch: Dispatcher, x: Tensor, dim: int | None = None) -> Any:
+    return torch.Size(dispatch("size", x)) if dim is None else dispatch("size", x, dim)
+
+
+@_method("__len__")
+def _length(dispatch: Dispatcher, x: Tensor) -> int:
+    return dispatch.cx.fix(dispatch.internal(dispatch("size", x, 0)), "len() gives a plain number, unlike size(0)")
+
+
+@_method("__bool__", "is_nonzero")
+def _truth(dispatch: Dispatcher, x: Tensor) -> bool:
+    return as_bool(dispatch.cx, x)
+
+
+@_method("item")
+def _item(dispatch: Dispatcher, x: Tensor) -> Any:
+    return as_number(dispatch, x)
+
+
+@_method("__int__", "__index__")
+def _integer(dispatch: Dispatcher, x: Tensor) -> int:
+    number = as_number(dispatch, x)
+    return dispatch.cx.fix(number) if isinstance(number, Tensor) else int(number)
+
+
+@_method("__float__")
+def _float(dispatch: Dispatcher, x: Tensor) -> float:
+    number = as_number(dispatch, x)
+    return float(dispatch.cx.fix(number) if isinstance(number, Tensor) else number)
+
+
+@_method("tolist")
+def _to_list(dispatch: Dispatcher, x: Tensor) -> Any:
+    known = entries(dispatch.cx, x)
+    return HostArray(dispatch, dispatch("clone", x)) if known is None else known.tolist()
+
+
+@_method("numpy")
+def _to_numpy(dispatch: Dispatcher, x: Tensor, force: bool = False) -> Any:
+    if entries(dispatch.cx, x) is None:
+        return HostArray(dispatch, x)
+    array = real_tensor(dispatch.cx, x).numpy()
+    array.flags.writeable = False  # a write to it would not reach the tensor
+    return array
+
+
+@_method("__array__")
+def _to_array(dispatch: Dispatcher, x: Tensor, dtype: Any = None) -> Any:
+    return np.asarray(_to_numpy(dispatch, x), dtype)
+
+
+@_method("__repr__", "__format__")
+def _describe(dispatch: Dispatcher, x: Tensor, *args: object, **kwargs: object) -> str:
+    return f"<{x.dtype} tensor of shape {x.shape}>"
+
+
+@_method("__deepcopy__")
+def _deep_copy(dispatch: Dispatcher, x: Tensor, memo: object) -> Any:
+    return dispatch("clone", x)
+
+
+@_method("is_contiguous")
+def _is_contiguous(dispatch: Dispatcher, x: Tensor, **options: object) -> bool:
+    return True  # code asks only to choose between ways to the same entries
+
+
+@_method("type")
+def _type(dispatch: Dispatcher, x: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    if dtype is None:
+        return torch.empty(0, dtype=getattr(torch, x.dtype)).type()
+    return dispatch("to", x, dtype_of_class(dtype) if isinstance(dtype, str) else getattr(dtype, "dtype", dtype))
+
+
+@_method("new")
+def _new(dispatch: Dispatcher, x: Tensor, *args: Any, **placement: object) -> Any:
+    if all(isinstance(each, int | Size) for each in args):
+        return dispatch("new_zeros", x, args or [0])
+    return dispatch("new_zeros" if isinstance(args[0], tuple) else "new_tensor", x, args[0])
+
+
+@_method("__getitem__")
+def _get_item(dispatch: Dispatcher, x: Tensor, subscript: Any) -> Any:
+    view, indices = _subscripted(dispatch, x, subscript)
+    return dispatch("index", view, indices) if indices else view
+
+
+@_method("__setitem__")
+def _set_item(dispatch: Dispatcher, x: Tensor, subscript: Any, value: Any) -> None:
+    view, indices = _subscripted(dispatch, x, subscript)
+    if indices:
+        dispatch("index_put_", view, indices, value)
+    else:
+        dispatch("copy_", view, value)
+
+
+def _subscripted(dispatch: Dispatcher, x: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]:
+    """The view that the numbers and slices of a subscript select, and the tensors that index its axes."""
+    nested = isinstance(subscript, list) and any(isinstance(each, slice | list | Tensor) for each in subscript)
+    parts = [
+        _subscript_part(dispatch, each)
+        for each in (subscript if nested or isinstance(subscript, tuple) else [subscript])
+    ]
+    spans = [len(each.shape) if isinstance(each, Tensor) and each.dtype in ("bool", "uint8") else 1 for each in parts]
+    named = sum(span for each, span in zip(parts, spans) if each is not None and each is not Ellipsis)
+    if named > len(x.shape):
+        raise Error(f"a tensor of shape {x.shape} has too few axes for {named} subscripts")
+    view, axis, indices, spare = dispatch("alias", x), 0, {}, len(x.shape) - named
+    for part, span in zip(parts, spans):
+        if part is Ellipsis:
+            axis += spare
+        elif part is None:
+            view, axis = dispatch("unsqueeze", view, axis), axis + 1
+        elif isinstance(part, slice):
+            view, axis = (
+                dispatch("slice", view, axis, part.start, part.stop, 1 if part.step is None else part.step),
+                axis + 1,
+            )
+        elif isinstance(part, Tensor) and (part.shape or part.dtype == "bool"):
+            indices[axis], axis = part, axis + span
+        else:
+            view = dispatch("select", view, axis, part)
+    return view, [indices.get(each) for each in range(max(indices, default=-1) + 1)]
+
+
+def _subscript_part(dispatch: Dispatcher, part: Any) -> Any:
+    if isinstance(part, bool):
+        raise Unsupported("True or False as a subscript has no translation")
+    if isinstance(part, list | tuple | range):
+        return dispatch("tensor", list(part))
+    return part if isinstance(part, Size) else dispatch.internal(part)

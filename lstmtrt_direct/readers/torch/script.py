@@ -1,0 +1,210 @@
+"""The front end for TorchScript: an interpreter of its graphs, in which branches and loops are taken at once."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..._errors import Error, Unsupported
+from ..._limits import MAX_NODES, check_limit
+from .dispatch import Dispatcher
+from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
+from .tensor import Tensor
+
+_STRUCTURE: dict[str, Callable[["Interpreter", Any, list[Any]], Sequence[Any]]] = {}
+
+
+class Interpreter:
+    def __init__(self, dispatch: Dispatcher, place: str = "") -> None:
+        self.dispatch, self.cx = dispatch, dispatch.cx
+        self._outer_place = place
+        self._node: Any = None
+        self._values: dict[int, Any] = {}
+        self._assigned = dispatch.constants.attributes  # the real module is never written to
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A ScriptFunction or a ScriptMethod."""
+        parameters = list(function.schema.arguments)
+        given = [function.owner, *args] if isinstance(function, torch.ScriptMethod) else list(args)
+        wanted = ", ".join(each.name for each in parameters if each.name != "self")
+        missing = [
+            each for each in parameters[len(given) :] if each.name not in kwargs and not each.has_default_value()
+        ]
+        if len(given) > len(parameters) or missing:
+            raise Error(f"{function.name} takes ({wanted}), but there are {len(args)} example input(s)")
+        given += [kwargs.get(each.name, each.default_value) for each in parameters[len(given) :]]
+        graph = function.inlined_graph
+        outer, self.cx.locate = self.cx.locate, self._place
+        try:
+            (result,) = self._block(graph, given)
+        finally:
+            self.cx.locate = outer
+        return result
+
+    def _place(self) -> str:
+        if self._node is None:
+            return self._outer_place
+        path = ".".join(re.findall(r"(\w+)\(\w+\)", self._node.getModuleHierarchy())).replace(
+            "INSTANCE_NAME_UNKNOWN", "?"
+        )
+        scope = self._node.scopeName().rpartition("/")[2].removeprefix("__module").lstrip(".")
+        path = ".".join(filter(None, [self._outer_place.partition(" (")[0], path or scope]))
+        if (
+            path
+            and self._node.kind().startswith("aten::")
+            and self._node.kind()[6:].lower() in self._node.getModuleHierarchy().lower()
+        ):
+            return path
+        source = re.search(r'File "([^"]+)", line (\d+)|([^\s(]+\.py)\((\d+)\)', self._node.sourceRange())
+        line = f"{Path(source[1] or source[3]).name}:{source[2] or source[4]}" if source else ""
+        return f"{path} ({line})" if path and line else path or line
+
+    def _block(self, block: Any, arguments: Sequence[Any]) -> list[Any]:
+        self._values.update(zip((each.unique() for each in block.inputs()), arguments, strict=True))
+        for node in block.nodes():
+            self._node = node
+            inputs = [self._values[each.unique()] for each in node.inputs()]
+            self._values.update(zip((each.unique() for each in node.outputs()), self._results(node, inputs)))
+        return [self._values[each.unique()] for each in block.outputs()]
+
+    def _results(self, node: Any, inputs: list[Any]) -> Sequence[Any]:
+        if node.kind() in _STRUCTURE:
+            return _STRUCTURE[node.kind()](self, node, inputs)
+        try:
+            result = self._operation(node, inputs)
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
+            with self.cx.here():
+                raise Error(f"{node.kind()} fails on these example inputs: {error}") from error
+        return [result] if node.outputsSize() == 1 else result or ()
+
+    def _operation(self, node: Any, inputs: list[Any]) -> Any:
+        namespace, _, name = node.kind().partition("::")
+        direct = [each for each in inputs if isinstance(each, Tensor | torch.Tensor)]
+        if name in OF_ANYTHING:
+            with self.cx.here():
+                return OF_ANYTHING[name](self.dispatch, *inputs)
+        makes_tensor = any("Tensor" in str(each.type()) for each in node.outputs())
+        if name in BUILTINS and not direct and (not makes_tensor or name in ("add", "add_", "mul", "slice", "copy")):
+            return BUILTINS[name](*inputs)
+        if namespace != "aten":
+            with self.cx.here():
+                raise Unsupported(f"{node.kind()} has no translation")
+        args, kwargs = [], {}
+        for parameter, item in zip(torch._C.parse_schema(node.schema()).arguments, inputs):
+            if parameter.name == "dtype" and isinstance(item, int):
+                item = DTYPE_CODES[item]
+            if parameter.kwarg_only:
+                kwargs[parameter.name] = item
+            else:
+                args.append(item)
+        return self.dispatch.call(name, args, kwargs)
+
+    def truth(self, condition: Any) -> bool:
+        return bool(OF_ANYTHING["Bool"](self.dispatch, condition)) if not isinstance(condition, bool) else condition
+
+
+def _structure(*kinds: str) -> Callable[[Callable[[Interpreter, Any, list[Any]], Sequence[Any]]], None]:
+    return lambda function: _STRUCTURE.update({f"prim::{kind}": function for kind in kinds})
+
+
+@_structure("Constant")
+def _constant(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return [None if node.output().type().kind() == "FunctionType" else node.output().toIValue()]
+
+
+@_structure("If")
+def _branch(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    with interpreter.cx.here():
+        taken = interpreter.truth(inputs[0])
+    return interpreter._block(list(node.blocks())[0 if taken else 1], [])
+
+
+@_structure("Loop")
+def _loop(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    most, condition, *carried = inputs
+    with interpreter.cx.here():
+        count = interpreter.cx.fix(interpreter.dispatch.internal(most), "the code loops over it")
+    (body,) = node.blocks()
+    for step in range(count):
+        with interpreter.cx.here():
+            if not interpreter.truth(condition):
+                break
+            check_limit("the number of steps of a loop", step, MAX_NODES // 10)
+        condition, *carried = interpreter._block(body, [step, *carried])
+    return carried
+
+
+@_structure("GetAttr")
+def _get_attribute(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    owner, name = inputs[0], node.s("name")
+    if isinstance(owner, dict):
+        return [owner[name]]
+    if (owner, name) not in interpreter._assigned:
+        real = owner.getattr(name) if isinstance(owner, torch._C.ScriptModule) else getattr(owner, name)
+        interpreter._assigned[owner, name] = False if name == "training" else real
+    return [interpreter._assigned[owner, name]]
+
+
+@_structure("SetAttr")
+def _set_attribute(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    owner, value = inputs
+    if isinstance(owner, dict):
+        owner[node.s("name")] = value
+    else:
+        interpreter._assigned[owner, node.s("name")] = value
+    return []
+
+
+@_structure("CreateObject")
+def _create_object(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return [{}]
+
+
+@_structure("CallMethod")
+def _call_method(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    """Only the methods of module interfaces are left after inlining."""
+    method = inputs[0]._get_method(node.s("name"))
+    return [Interpreter(interpreter.dispatch, interpreter._place()).call(method, inputs[1:], {})]
+
+
+@_structure("TupleConstruct")
+def _tuple(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return [tuple(inputs)]
+
+
+@_structure("ListConstruct")
+def _list(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return [inputs]
+
+
+@_structure("DictConstruct")
+def _dict(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return [dict(zip(inputs[::2], inputs[1::2]))]
+
+
+@_structure("TupleUnpack", "ListUnpack")
+def _unpack(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    if not isinstance(inputs[0], list | tuple) or len(inputs[0]) != node.outputsSize():
+        with interpreter.cx.here():
+            raise Error(f"the code unpacks {node.outputsSize()} values, which these example inputs do not give")
+    return list(inputs[0])
+
+
+@_structure("ConstantChunk")
+def _chunk(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    return list(interpreter.dispatch("chunk", inputs[0], node.i("chunks"), node.i("dim")))
+
+
+@_structure("isinstance")
+def _is_instance(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    classes: dict[str, Any] = {
+        "TensorType": Tensor | torch.Tensor, "IntType": int | torch.SymInt, "FloatType": float, "BoolType": bool,
+        "StringType": str, "NoneType": type(None), "AnyListType": list, "AnyTupleType": tuple,
+    }  # fmt: skip
+    kinds = [each.kind() for each in node.tys("types")]
+    if not set(kinds) <= set(classes):
+        with interpreter.cx.here():
+            raise Unsupported(f"isinstance with {kinds} has no translation")
+    return [any(isinstance(inputs[0], classes[kind]) for kind in kinds)]

@@ -1,0 +1,131 @@
+"""The size of an open axis as a model's own code sees it.
+
+Integer arithmetic keeps it symbolic. Whatever else the code does with it is recorded: a comparison as a
+condition on the sizes, and the use of its value as a fixed axis.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ...schema.dims import Dim, Symbolic
+from ...schema.sizes import Relation
+from .context import Context
+
+
+def as_python(cx: Context, dim: Dim) -> Size | int:
+    dim = cx.sizes.resolve(dim)
+    return Size(cx, dim) if isinstance(dim, Symbolic) else dim
+
+
+def _as_dim(other: Any) -> Dim | None:
+    if isinstance(other, Size):
+        return other.dim
+    return int(other) if isinstance(other, int) or type(other).__name__.startswith(("int", "uint")) else None
+
+
+def _as_number(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Size, *others: Any) -> Any:
+        if others and isinstance(others[0], torch.Tensor):
+            return NotImplemented
+        number = operator.index(self)
+        return function(*others, number) if reflected else function(number, *others)
+
+    return method
+
+
+def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
+    def method(self: Size, other: Any) -> Any:
+        dim = _as_dim(other)
+        if dim is None:
+            return _as_number(function, reflected)(self, other)
+        return as_python(self.cx, function(dim, self.dim) if reflected else function(self.dim, dim))
+
+    return method
+
+
+def _comparison(function: Callable[[Any, Any], bool], relation: Relation, offset: int = 0) -> Callable[..., Any]:
+    """Every comparison is `self relation other + offset`, or the opposite of it."""
+
+    def method(self: Size, other: Any) -> Any:
+        dim = _as_dim(other)
+        if dim is None:
+            return _as_number(function)(self, other) if isinstance(other, float) else NotImplemented
+        with self.cx.here():
+            holds = self.cx.decide(self.dim, relation, dim + offset, "the code branches on a size")
+        return holds != (function in (operator.lt, operator.le))
+
+    return method
+
+
+class Size(torch.SymInt):  # type: ignore[misc]
+    """A SymInt, since PyTorch's argument parser accepts nothing else without asking for its value."""
+
+    def __init__(self, cx: Context, dim: Symbolic) -> None:
+        self.cx, self.dim = cx, dim
+
+    def __index__(self) -> int:
+        with self.cx.here():
+            return self.cx.fix(self.dim, "the code uses it as a plain number")
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __neg__(self) -> Size | int:
+        return as_python(self.cx, -self.dim)
+
+    def __pos__(self) -> Size:
+        return self
+
+    def __abs__(self) -> Size | int:
+        return self if self >= 0 else -self
+
+    def __deepcopy__(self, memo: object) -> Size:
+        return self
+
+    def __repr__(self) -> str:
+        return str(self.cx.sizes.example(self.dim) or self.dim)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.cx.sizes.example(self.dim) or 0, specification)
+
+    @property
+    def node(self) -> Any:
+        """What PyTorch's C++ code asks for when it needs the number after all."""
+        return _FixedNode(operator.index(self))
+
+    __int__ = __index__
+    __floor__ = __ceil__ = __trunc__ = __pos__
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
+    __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
+    __truediv__, __rtruediv__ = _as_number(operator.truediv), _as_number(operator.truediv, True)
+    __pow__, __rpow__ = _as_number(operator.pow), _as_number(operator.pow, True)
+    __lshift__, __rshift__ = _as_number(operator.lshift), _as_number(operator.rshift)
+    __and__, __or__ = _as_number(operator.and_), _as_number(operator.or_)
+    __float__, __round__, __hash__ = _as_number(float), _as_number(round), _as_number(hash)
+    __eq__, __ne__ = _comparison(operator.eq, "=="), _comparison(operator.ne, "!=")
+    __ge__, __gt__ = _comparison(operator.ge, ">="), _comparison(operator.gt, ">=", 1)
+    __lt__, __le__ = _comparison(operator.lt, ">="), _comparison(operator.le, ">=", 1)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+
+class _FixedNode:
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def is_int(self) -> bool:
+        return True
+
+    def guard_int(self, *place: object) -> int:
+        return self._number
+
+    int_ = maybe_as_int = guard_int

@@ -1,0 +1,100 @@
+"""The registry of ATen ops.
+
+A handler takes the Context and then the op's own arguments, under ATen's names. Each argument is converted to
+the type that the handler's annotation asks for, so a size that has to be an `int` fixes its axis.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from ..._errors import Unsupported
+from ...schema import Dim, Value
+from ...schema.dims import Shape, Symbolic
+from .context import Context
+from .tensor import Tensor
+
+Ints: TypeAlias = tuple[int, ...]
+Values: TypeAlias = tuple[Value, ...]
+# Whether the result shares the first argument's memory: never, always, or as that argument's strides allow.
+Sharing: TypeAlias = Literal["copy", "view", "either"]
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_PLACEMENT = {"device", "layout", "memory_format", "non_blocking", "pin_memory", "requires_grad"}
+
+
+def _each(convert: Callable[[Context, Any], Any]) -> Callable[[Context, Any], Any]:
+    return lambda cx, items: tuple(convert(cx, item) for item in (items if isinstance(items, Sequence) else [items]))
+
+
+def _float(cx: Context, item: Any) -> float:
+    if isinstance(item, Tensor):
+        return float(cx.weights(cx.value(item), "scalar argument").item())
+    return float(cx.fix(item) if isinstance(item, Symbolic) else item)
+
+
+_CONVERSIONS: dict[Any, Callable[[Context, Any], Any]] = {
+    Value: Context.value,
+    Dim: Context.dim,
+    int: Context.fix,
+    float: _float,
+    Values: _each(Context.value),
+    Shape: _each(Context.dim),
+    Ints: _each(Context.fix),
+}
+_CONVERSIONS |= {kind | None: convert for kind, convert in _CONVERSIONS.items()}
+
+
+@dataclass(frozen=True)
+class Entry:
+    handler: Callable[..., Any]
+    group: str
+    sharing: Sharing
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        signature = inspect.signature(self.handler)
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    @property
+    def takes_tensor(self) -> bool:
+        """True of a handler that sees to the type, sharing and packing of its results itself."""
+        return next(iter(self._signature.parameters.values())).annotation is Tensor
+
+    def bind(self, cx: Context, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+        parameters = self._signature.parameters
+        positional = [each for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+        if len(args) > len(positional) and positional[-1].annotation in (Shape, Ints, Ints | None):  # x.view(2, 3)
+            args = [*args[: len(positional) - 1], args[len(positional) - 1 :]]
+        named = {_SPELLINGS.get(name, name): item for name, item in kwargs.items() if name not in _PLACEMENT}
+        try:
+            bound = self._signature.bind(*args, **{k: v for k, v in named.items() if v is not None or k in parameters})
+        except TypeError as error:
+            raise Unsupported(f"this form of it has no translation ({error})") from None
+        for name, item in bound.arguments.items():
+            if item is not None and (convert := _CONVERSIONS.get(parameters[name].annotation)):
+                bound.arguments[name] = convert(cx, item)
+        return bound
+
+
+TABLE: dict[str, Entry] = {}
+
+
+@dataclass(frozen=True)
+class Group:
+    """`@group("add")` registers a handler under this heading of the documentation."""
+
+    title: str
+
+    def __call__(self, *names: str, sharing: Sharing = "copy") -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            for name in names:
+                if name in TABLE:
+                    raise TypeError(f"two handlers for the ATen op {name}")
+                TABLE[name] = Entry(handler, self.title, sharing)
+            return handler
+
+        return register
