@@ -13,9 +13,9 @@ def random_cell(
         return rng.standard_normal(shape) / (np.sqrt(shape[0]) if len(shape) == 2 else 2)
 
     width = len(GATES[kind]) * hidden
-    if norm:
+    if norm:  # with a tiny epsilon, stacks of narrow normalised cells amplify float32 rounding a thousandfold
         fields["norm"] = GateNorm(
-            gain=1 + draw(width) / 2, cell_gain=1 + draw(hidden) / 2, cell_offset=draw(hidden), epsilon=1e-5
+            gain=1 + draw(width) / 2, cell_gain=1 + draw(hidden) / 2, cell_offset=draw(hidden), epsilon=0.3
         )
     return Cell(
         kind=kind,

@@ -93,6 +93,10 @@ class Signature(Frozen):
                     if not 0 <= np.trunc(value) <= highest:
                         raise Error(f"input {port.name!r} holds {value}, but {limit.meaning} must lie in 0..{highest}")
 
+    def __str__(self) -> str:
+        inputs = ", ".join(f"{port.name}: {port.dtype} {self._describe(port)}" for port in self.user_inputs)
+        return f"{inputs} -> {', '.join(port.name for port in self.user_outputs)}"
+
     def _describe(self, port: Port) -> str:
         def axis(size: dims.Dim) -> str:
             low, _, high = self.ranges.get(str(size), (0, 0, 0))

@@ -1,6 +1,6 @@
 """The base of every schema class, and the types that they share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -114,3 +114,11 @@ def size_names(item: object) -> set[str]:
 
     map_dims(item, note)
     return found
+
+
+def arrays_in(item: object) -> Iterator[NDArray]:
+    if isinstance(item, np.ndarray):
+        yield item
+    elif isinstance(item, tuple | BaseModel):
+        for part in item if isinstance(item, tuple) else vars(item).values():
+            yield from arrays_in(part)

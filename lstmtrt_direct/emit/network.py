@@ -1,0 +1,217 @@
+"""A TensorRT network behind the schema's Builder, so that emitters compute with Values as readers do.
+
+Each op becomes layers as soon as it is applied. Ops on constants are folded, and a constant enters the network only
+when a layer needs it, in that layer's float width.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._errors import Error
+from ..schema import Builder, Node, Value, dims, ops
+from ..schema.base import STORED_TYPE, Kind, NDArray, TensorType, kind_of
+from ..schema.dims import Dim
+from ..schema.op import Op
+from ..schema.sizes import Sizes
+from .backend import Backend, Precision
+
+OpT = TypeVar("OpT", bound=ops.PlainOp)
+Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
+EMITTERS: dict[type[Op], Emitter[Any]] = {}
+
+_HALF = np.finfo(np.float16)
+
+
+def emits(op_type: type[OpT]) -> Callable[[Emitter[OpT]], Emitter[OpT]]:
+    """Register the function that turns a plain op into layers."""
+
+    def register(emitter: Emitter[OpT]) -> Emitter[OpT]:
+        if EMITTERS.setdefault(op_type, emitter) is not emitter:
+            raise TypeError(f"{op_type.__name__} has two emitters")
+        return emitter
+
+    return register
+
+
+@dataclass(frozen=True)
+class EmitOptions:
+    precision: Precision = "fp32"
+    strategy: str = "loop"
+    early_exit: bool = False
+
+
+class Network(Builder):
+    """In fp16, the operands of products are halves. Other ops work in the widest type among their inputs."""
+
+    def __init__(self, backend: Backend, definition: Any, options: EmitOptions, usual_sizes: Mapping[str, int]) -> None:
+        super().__init__()
+        self.sizes = Sizes()
+        self.backend, self.trt, self.definition, self.options = backend, backend.trt, definition, options
+        self.usual_sizes = usual_sizes
+        # A weakly typed network is written in float32, and TensorRT chooses where to use halves.
+        self.uses_halves = options.precision == "fp16" and backend.is_strongly_typed(definition)
+        self.splits_products = options.precision == "fp32" and backend.always_uses_tf32
+        self.capturable = True  # until a loop's length is decided at run time
+        self.weights: list[NDArray] = []  # TensorRT borrows them until the build ends
+        self._tensors: dict[tuple[int, str], Any] = {}  # by value and type
+        self._dtypes: dict[int, str] = {}
+        self._axes: dict[str, tuple[Any, int]] = {}
+        self._size_tensors: dict[tuple[Dim, ...], Any] = {}
+
+    # Values and tensors
+
+    def receive(self, tensor: Any, type_: TensorType) -> Value:
+        """A value for an input tensor, from whose shape the open axes can then be read."""
+        for axis, size in enumerate(type_.shape):
+            if isinstance(size, dims.Symbolic) and size.name:
+                self._axes.setdefault(size.name, (tensor, axis))
+        value = self.wrap(tensor, type_)
+        return self.retyped(value, "int32") if type_.kind == "int" else value
+
+    def wrap(self, tensor: Any, type_: TensorType, dtype: str | None = None) -> Value:
+        value = Value(self, next(self._ids), type_)
+        dtype = dtype or self.backend.dtype_name(tensor.dtype)
+        self._dtypes[value.id], self._tensors[value.id, dtype] = dtype, tensor
+        return value
+
+    def result(self, layer: Any, type_: TensorType, dtype: str, output: int = 0) -> Value:
+        """A value for a layer's output. The type is stated, since asking TensorRT would walk the whole network."""
+        return self.wrap(self.output(layer, output), type_, dtype)
+
+    def output(self, layer: Any, index: int = 0) -> Any:
+        """A layer's output tensor. The layer gets the source's name, which TensorRT's messages then show."""
+        if layer is None:
+            raise self.backend.failure("add a layer")
+        layer.name = self.unique_name()
+        return layer.get_output(index)
+
+    def unique_name(self) -> str:
+        place = self.sizes.place.encode("ascii", "replace").decode().replace("\0", "")[-200:]
+        return f"{place or 'lstmtrt'} #{self.definition.num_layers}.{next(self._ids)}"
+
+    def dtype(self, *values: Value) -> str:
+        """The type in which these values, all of one kind, meet."""
+        if values[0].kind != "float":
+            return STORED_TYPE[values[0].kind]
+        computed = {self._dtypes[value.id] for value in values if value.array is None}
+        narrow = computed == {"float16"} and all(_fits_half(value.array) for value in values if value.array is not None)
+        return "float16" if narrow else "float32"
+
+    def tensor(self, value: Value, dtype: str | None = None) -> Any:
+        """The ITensor of a value, in its own type or converted to `dtype`."""
+        key = (value.id, dtype or self.dtype(value))
+        if key not in self._tensors:
+            if value.array is not None:
+                self._tensors[key] = self._constant(value.array, key[1])
+            else:
+                source = self._tensors[value.id, self._dtypes[value.id]]
+                self._tensors[key] = self.output(self.backend.add_cast(self.definition, source, key[1]))
+        return self._tensors[key]
+
+    def retyped(self, value: Value, dtype: str) -> Value:
+        kind: Kind = "float" if "float" in dtype else kind_of(dtype)
+        return self.wrap(self.tensor(value, dtype), TensorType(kind=kind, shape=value.shape), dtype)
+
+    def widened(self, value: Value) -> Value:
+        """In float32, for sums and other arithmetic that halves would spoil."""
+        return self.retyped(value, "float32") if self.dtype(value) == "float16" else value
+
+    @property
+    def product_type(self) -> str:
+        return "float16" if self.uses_halves else "float32"
+
+    def borrowed(self, array: NDArray, dtype: str) -> Any:
+        """Weights that stay alive as long as this object."""
+        if dtype == "float16":
+            check_fits_half(array)
+        self.weights.append(np.ascontiguousarray(array, dtype=dtype))
+        return self.trt.Weights(self.weights[-1])
+
+    # Sizes
+
+    def usual(self, size: Dim) -> int:
+        """A size in the case that the engine is tuned for."""
+        return dims.fixed(dims.substitute(size, self.usual_sizes))
+
+    def shape_tensor(self, *shape: Dim) -> Any:
+        if shape not in self._size_tensors:
+            if all(isinstance(size, int) for size in shape):
+                tensor = self._constant(np.array(shape), self.backend.size_type)
+            elif len(shape) > 1:
+                tensor = self.output(self.definition.add_concatenation([self.shape_tensor(size) for size in shape]))
+            else:
+                tensor = dims.fold(shape[0], self._axis_size, self._fixed_size, _Size.__floordiv__, _Size.min).tensor
+            self._size_tensors[shape] = tensor
+        return self._size_tensors[shape]
+
+    def _fixed_size(self, size: int) -> "_Size":
+        return _Size(self, self.shape_tensor(size))
+
+    def _axis_size(self, name: str) -> "_Size":
+        key = (dims.symbol(name),)
+        if key not in self._size_tensors:
+            tensor, axis = self._axes[name]
+            shape = self.output(self.definition.add_shape(tensor))
+            self._size_tensors[key] = self.output(self.definition.add_slice(shape, (axis,), (1,), (1,)))
+        return _Size(self, self._size_tensors[key])
+
+    # Builder
+
+    def _add(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        (type_,) = op.output_types(self.sizes, [value.type for value in inputs])
+        if (folded := self._folded(op, inputs, type_)) is not None:
+            op = ops.Constant(value=folded)
+        if isinstance(op, ops.Constant):
+            value = next(self._ids)
+            return (Value(self, value, type_, Node(op=op, inputs=(), outputs=(value,))),)
+        return (EMITTERS[type(op)](self, op, inputs, type_),)
+
+    def _constant(self, array: NDArray, dtype: str) -> Any:
+        if dtype == "bool":  # not every release has boolean weights
+            return self.output(self.backend.add_cast(self.definition, self._constant(array, "int32"), "bool"))
+        if not array.size:
+            raise Error(f"a constant of shape {array.shape} is empty, which TensorRT cannot hold")
+        return self.output(self.definition.add_constant(array.shape, self.borrowed(array, dtype)))
+
+
+@dataclass(frozen=True)
+class _Size:
+    """A shape tensor of one entry."""
+
+    net: Network
+    tensor: Any
+
+    def __add__(self, other: "_Size") -> "_Size":
+        return self._combined(self.net.trt.ElementWiseOperation.SUM, other)
+
+    def __mul__(self, other: "_Size") -> "_Size":
+        return self._combined(self.net.trt.ElementWiseOperation.PROD, other)
+
+    def __floordiv__(self, other: "_Size") -> "_Size":
+        return self._combined(self.net.trt.ElementWiseOperation.FLOOR_DIV, other)
+
+    def min(self, other: "_Size") -> "_Size":
+        return self._combined(self.net.trt.ElementWiseOperation.MIN, other)
+
+    def _combined(self, operation: Any, other: "_Size") -> "_Size":
+        layer = self.net.definition.add_elementwise(self.tensor, other.tensor, operation)
+        return _Size(self.net, self.net.output(layer))
+
+
+def check_fits_half(weights: NDArray) -> None:
+    if (largest := _largest(weights)) > _HALF.max:
+        raise Error(f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'")
+
+
+def _fits_half(array: NDArray) -> bool:
+    """False of a large fill value and of a tiny epsilon."""
+    largest = _largest(array)
+    return largest == 0 or bool(_HALF.tiny <= largest <= _HALF.max)
+
+
+def _largest(array: NDArray) -> float:
+    largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return largest if np.isfinite(largest) else float(np.abs(array[np.isfinite(array)]).max(initial=0))

@@ -1,0 +1,1 @@
+"""Recurrent nodes as loops. The number of sequential steps decides the time, so several cells share each loop."""

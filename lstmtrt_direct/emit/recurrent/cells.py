@@ -1,0 +1,88 @@
+"""One step of a bank of cells. Tensors are (cells, batch, width), and the arithmetic is in float32."""
+
+from collections.abc import Sequence
+
+from ...schema import Value
+from ...schema.activation import SIGMOID, TANH, Activation
+from ...schema.base import NDArray
+from ..network import Network
+from ..ops.activations import clipped
+from .bank import Bank
+from .products import step_product
+
+
+def state_kernel(bank: Bank) -> NDArray:
+    """What h is multiplied by at the start of a step. A reset-before GRU's candidate has to wait."""
+    kernel = bank.by_gate([cell.recurrent_kernel for cell in bank.cells], bank.output)
+    return kernel[..., : 2 * bank.hidden] if bank.form.kind == "gru" and not bank.form.reset_after else kernel
+
+
+def input_bias(bank: Bank) -> NDArray:
+    """The bias that can be added along with the input's product. A normalised cell adds its own later."""
+    return 0 * bank.bias() if bank.form.norm else bank.bias()
+
+
+def step(net: Network, bank: Bank, from_input: Value, from_state: Value, state: Sequence[Value]) -> tuple[Value, ...]:
+    """The new state, given x @ W + input_bias and h @ state_kernel."""
+    from_input, from_state = net.widened(from_input), net.widened(from_state)
+    if bank.form.kind == "gru":
+        return (_gru(net, bank, from_input, from_state, state[0]),)
+    if bank.form.kind == "lstm":
+        return _lstm(net, bank, from_state + from_input, state[1])
+    return (_activated(from_state + from_input, bank.form.activation),)
+
+
+def _lstm(net: Network, bank: Bank, sums: Value, c: Value) -> tuple[Value, Value]:
+    form, norm = bank.form, bank.form.norm
+    if norm:
+        by_gate = sums.reshape(*sums.shape[:2], 4, -1).normalize([-1], norm.epsilon).reshape(*sums.shape)
+        sums = by_gate * bank.by_unit(lambda cell: cell.norm and cell.norm.gain, width=4 * bank.hidden) + bank.bias()
+    i, f, g, o = _blocks(sums.activate(TANH) if bank.all_tanh else sums, bank)
+    peepholes = bank.by_unit(lambda cell: cell.peepholes, rows=3)
+
+    def gate(x: Value, index: int, seen: Value) -> Value:
+        if bank.all_tanh:
+            return 0.5 * x + 0.5
+        return _activated(x if form.peepholes is None else x + peepholes[:, index, None] * seen, form.gate_activation)
+
+    c = gate(f, 1, c) * c + gate(i, 0, c) * (g if bank.all_tanh else _activated(g, form.activation))
+    if norm:
+        gain = bank.by_unit(lambda cell: cell.norm and cell.norm.cell_gain)
+        c = c.normalize([-1], norm.epsilon) * gain + bank.by_unit(lambda cell: cell.norm and cell.norm.cell_offset)
+    c = _limited(c, form.cell_clip)
+    h = gate(o, 2, c) * _activated(c, form.activation)
+    if form.projection is not None:
+        projection = bank.by_unit(lambda cell: cell.projection, bank.hidden, bank.output)
+        h = _limited(net.widened(step_product(net, h, projection)), form.projection_clip)
+    return h, c
+
+
+def _gru(net: Network, bank: Bank, from_input: Value, from_state: Value, h: Value) -> Value:
+    form = bank.form
+    x_z, x_r, x_n = _blocks(from_input, bank)
+    h_z, h_r, *h_n = _blocks(from_state, bank)
+
+    z = _activated(x_z + h_z, form.gate_activation)
+    r = _activated(x_r + h_r, form.gate_activation)
+    if form.reset_after:
+        remembered = r * (h_n[0] + bank.by_unit(lambda cell: cell.reset_bias))
+    else:
+        kernel = bank.by_gate([cell.recurrent_kernel for cell in bank.cells], bank.output)[..., 2 * bank.hidden :]
+        remembered = step_product(net, r * h, kernel)
+    n = _activated(x_n + remembered, form.activation)
+    return z * h + (1 - z) * n
+
+
+def _activated(x: Value, activation: Activation) -> Value:
+    # TensorRT's float32 sigmoid divides, which makes the step's kernel wait for its loads one by one.
+    return 0.5 * (0.5 * x).activate(TANH) + 0.5 if activation == SIGMOID else x.activate(activation)
+
+
+def _blocks(x: Value, bank: Bank) -> list[Value]:
+    width = x.shape[2]
+    assert isinstance(width, int)
+    return [x.narrow(2, start, bank.hidden) for start in range(0, width, bank.hidden)]
+
+
+def _limited(x: Value, limit: float | None) -> Value:
+    return x if limit is None else clipped(x, -limit, limit)

@@ -1,0 +1,19 @@
+"""A CellStep node."""
+
+from collections.abc import Sequence
+
+from ...schema import Value, compose, ops
+from ..network import Network
+from . import cells
+from .bank import Bank
+from .products import step_product
+
+
+def emit_step(net: Network, op: ops.CellStep, inputs: Sequence[Value]) -> list[Value]:
+    bank = Bank([op.cell])
+    x, *given = (each.unsqueeze(0) for each in inputs)
+    state = [compose.pad(each, 2, 0, size - each.shape[2]) for each, size in zip(given, bank.state_sizes)]
+    from_input = step_product(net, x, bank.by_gate([op.cell.input_kernel], op.cell.input_size))
+    from_state = step_product(net, state[0], cells.state_kernel(bank))
+    new = cells.step(net, bank, net.widened(from_input) + cells.input_bias(bank), from_state, state)
+    return [each.squeeze(0).narrow(1, 0, size) for each, size in zip(new, op.cell.state_sizes)]

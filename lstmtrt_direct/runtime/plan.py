@@ -1,0 +1,133 @@
+"""A built plan and its files: the plain TensorRT plan, and beside it what a plan cannot hold."""
+
+import hashlib
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import PositiveInt, ValidationError
+
+from .._errors import Error, located
+from .._files import PathLike, replacing
+from ..emit.backend import BackendName, Precision
+from ..readers.formats import refuse_placeholder
+from ..schema.base import Frozen
+from .signature import Signature
+
+INFO_FORMAT = 1
+
+
+class Bucket(Frozen):
+    """A further plan, for sequences of up to `length` steps."""
+
+    length: PositiveInt
+    size: PositiveInt
+    sha256: str
+
+
+class PlanInfo(Frozen):
+    """The content of model.plan.json."""
+
+    format: int = INFO_FORMAT
+    backend: BackendName
+    backend_version: str
+    compute_capability: str | None  # None if the plan is for any GPU that its TensorRT supports
+    precision: Precision
+    capturable: bool
+    sha256: str
+    signature: Signature
+    bucket_axis: str | None = None
+    buckets: tuple[Bucket, ...] = ()
+
+    @property
+    def tensorrt(self) -> str:
+        return f"{'TensorRT-RTX' if self.backend == 'tensorrt_rtx' else 'TensorRT'} {self.backend_version}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    content: bytes = field(repr=False)
+    info: PlanInfo | None  # None for a plan found without its .json
+    buckets: dict[int, bytes] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def sha256(self) -> str:
+        return digest(self.content)
+
+    def save(self, path: PathLike) -> None:
+        """Every file is written in full before any of them replaces an old one."""
+        files = {Path(path): [self.content]}
+        if self.info:
+            files[info_path(path)] = [self.info.model_dump_json(indent=1).encode()]
+        if self.buckets:
+            files[buckets_path(path)] = list(self.buckets.values())
+        with ExitStack() as stack:
+            for target, parts in files.items():
+                with stack.enter_context(replacing(target)).open("wb") as file:
+                    file.writelines(parts)
+        for stale in {info_path(path), buckets_path(path)} - set(files):
+            stale.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Plan":
+        with located(str(path)):
+            content = _read(Path(path))
+            refuse_placeholder(content[:100])
+        if not info_path(path).exists():
+            return cls(content, None)
+        with located(str(info_path(path))):
+            info = _parse_info(_read(info_path(path)))
+        plan = cls(content, info, _load_buckets(buckets_path(path), info))
+        if plan.sha256 != info.sha256:
+            raise Error(
+                f"{path} is not the plan that {info_path(path).name} describes: one of them is damaged, or from "
+                "another build. Copy both again, or build the engine again"
+            )
+        return plan
+
+
+def info_path(plan: PathLike) -> Path:
+    return Path(f"{plan}.json")
+
+
+def buckets_path(plan: PathLike) -> Path:
+    return Path(f"{plan}.buckets")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read it: {error.strerror}") from error
+
+
+def _parse_info(text: bytes) -> PlanInfo:
+    try:
+        fields = json.loads(text)
+        if fields["format"] > INFO_FORMAT:
+            raise Error(f"it is of format {fields['format']}, from a newer release; upgrade lstmtrt_direct")
+        return PlanInfo.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Error(f"it is damaged at {first['loc']}: {first['msg']}; build the engine again") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise Error(f"it does not describe a plan ({error}); build the engine again") from error
+
+
+def _load_buckets(path: Path, info: PlanInfo) -> dict[int, bytes]:
+    """They only add speed, so the plain plan may travel without them."""
+    if not info.buckets or not path.exists():
+        return {}
+    with located(str(path)):
+        content, start, buckets = _read(path), 0, {}
+        for bucket in info.buckets:
+            buckets[bucket.length], start = content[start : start + bucket.size], start + bucket.size
+            if digest(buckets[bucket.length]) != bucket.sha256:
+                raise Error("it is damaged, or from another build; delete it or build the engine again")
+    return buckets
