@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from lstmtrt_direct.schema import Builder, Cell, GateNorm, compose
+from lstmtrt_direct.schema import Activation, Builder, Cell, GateNorm, compose
 from lstmtrt_direct.schema.cell import GATES
+
+GATE_ACTIVATIONS = [Activation(name="sigmoid")] * 2 + [Activation(name="hard_sigmoid", alpha=0.2, beta=0.5)]
+ACTIVATIONS = [Activation(name=name) for name in ("tanh", "tanh", "tanh", "relu", "softsign", "sigmoid")]
 
 
 def random_cell(
@@ -39,3 +42,61 @@ def stack_model(kind="lstm", input_size=5, hidden=7, layers=1, bidirectional=Fal
             cells = [random_cell(rng, kind, y.shape[2], hidden, **cell_options) for _ in range(1 + bidirectional)]
             y = compose.concat([compose.recurrent(cell, y, reverse=bool(n))[0] for n, cell in enumerate(cells)], 2)
     return builder.finish([("y", y.swap(0, 1))], source="test")
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def random_form(rng):
+    form = {
+        "kind": pick(rng, ["lstm", "lstm", "gru", "rnn"]),
+        "gate_activation": pick(rng, GATE_ACTIVATIONS),
+        "activation": pick(rng, ACTIVATIONS),
+    }
+    if form["kind"] == "gru":
+        form["reset_after"] = pick(rng, [True, False])
+    if form["kind"] == "lstm" and pick(rng, [True, False]):
+        form |= pick(rng, [{}, {"peepholes": True}, {"norm": True}])
+        form |= pick(rng, [{}, {"projection": 5}, {"projection": 3, "projection_clip": 0.4}])
+        form |= pick(rng, [{}, {"cell_clip": 0.6}])
+    return form
+
+
+def random_stacks(rng):
+    """Up to three stacks of up to three layers over one input. Returns the model and a maker of its inputs."""
+    builder = Builder()
+    x = builder.input("x", "float32", ["time", "batch", int(rng.integers(1, 20))])
+    lengths = builder.input("lengths", "int32", ["batch"])
+    mask = builder.input("mask", "bool", ["time", "batch"])
+    form, depth, outputs = random_form(rng), rng.integers(1, 4), []
+    for _ in range(rng.integers(1, 4)):
+        y, reverse = x, pick(rng, [True, False])
+        padding = pick(rng, [{}, {"lengths": lengths}, {"mask": mask}])
+        for _ in range(depth):
+            if rng.random() < 0.15:
+                form = random_form(rng)
+            cell = random_cell(rng, input_size=y.shape[2], hidden=pick(rng, [6, 6, 8, 13]), **form)
+            state = [builder.input("state", "float32", ["batch", n]) for n in cell.state_sizes]
+            results = compose.recurrent(
+                cell,
+                y,
+                state if rng.random() < 0.4 else (),
+                reverse=reverse,
+                padded_output=pick(rng, ["zero", "previous"]),
+                **padding,
+            )
+            y = results[0]
+            outputs += [each for each in results if rng.random() < 0.3]
+        outputs.append(pick(rng, results))
+    model = builder.finish([("y", each) for each in outputs], source="test")
+
+    def inputs(time, batch):
+        return (
+            rng.standard_normal((time, batch, x.shape[2])),
+            rng.integers(0, time + 1, batch),
+            rng.random((time, batch)) < 0.6,
+            *(rng.standard_normal((batch, port.shape[1])) for port in model.inputs[3:]),
+        )
+
+    return model, inputs

@@ -22,7 +22,7 @@ OpT = TypeVar("OpT", bound=ops.PlainOp)
 Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
-_HALF = np.finfo(np.float16)
+_LEAST_HALF, _GREATEST_HALF = 2.0**-14, 65504.0
 
 
 def emits(op_type: type[OpT]) -> Callable[[Emitter[OpT]], Emitter[OpT]]:
@@ -202,14 +202,14 @@ class _Size:
 
 
 def check_fits_half(weights: NDArray) -> None:
-    if (largest := _largest(weights)) > _HALF.max:
+    if (largest := _largest(weights)) > _GREATEST_HALF:
         raise Error(f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'")
 
 
 def _fits_half(array: NDArray) -> bool:
     """False of a large fill value and of a tiny epsilon."""
     largest = _largest(array)
-    return largest == 0 or bool(_HALF.tiny <= largest <= _HALF.max)
+    return largest == 0 or _LEAST_HALF <= largest <= _GREATEST_HALF
 
 
 def _largest(array: NDArray) -> float:

@@ -1,0 +1,86 @@
+"""A model padded to a fixed length gives what the real length gives, whatever the padding holds."""
+
+import numpy as np
+import pytest
+
+import lstmtrt_direct as lt
+from lstmtrt_direct.passes.bucketing import bucketed
+from lstmtrt_direct.runtime.buckets import default_lengths
+from lstmtrt_direct.schema import Builder
+from tests.models import random_stacks, stack_model
+from tests.programs import PROGRAMS, program_case, program_model
+from tests.support import as_tuple, assert_matches, make_runner
+
+LENGTH = 12
+
+
+def padded(x, axis):
+    return np.pad(
+        x,
+        [(0, (LENGTH - n) * (each == axis)) for each, n in enumerate(x.shape)],
+        constant_values=np.nan if x.dtype.kind == "f" else 1,
+    )
+
+
+def assert_starts_with(got, expected):
+    expected = as_tuple(expected)
+    assert_matches([y[tuple(map(slice, want.shape))] for y, want in zip(as_tuple(got), expected)], expected)
+
+
+@pytest.mark.parametrize("on", ["reference", "simulate"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_plain_ops(name, on):
+    runner = make_runner(on, bucketed(program_model(name), "time", LENGTH))
+    for time in (3, 4, 7, LENGTH):
+        x, expected = program_case(name, 2, time)
+        assert_starts_with(runner(padded(x, 1), [time]), expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_recurrent_layers(seed):
+    model, inputs = random_stacks(np.random.default_rng(seed))
+    runner = lt.simulate(bucketed(model, "time", LENGTH))
+    for time in (1, 5, LENGTH):
+        x, lengths, mask, *state = inputs(time, 3)
+        got = runner(padded(x, 0), lengths, padded(mask, 0), *state, [time])
+        assert_starts_with(got, lt.reference(model)(x, lengths, mask, *state))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_plain_ops_on_the_gpu(name):
+    engine = lt.build_engine(program_model(name), shapes={"batch": 2, "time": (3, 6, LENGTH)}, buckets=(LENGTH,))
+    for time in (LENGTH, 3, 4, 7):
+        x, expected = program_case(name, 2, time)
+        assert_matches(engine(x), expected)
+
+
+def test_default_lengths_waste_little():
+    lengths = default_lengths(1, 256)
+    assert len(lengths) < 20
+    for time in range(1, 257):
+        assert min(n for n in lengths if n >= time) <= max(1.2 * time, time + 3)
+
+
+def square_model():
+    builder = Builder()
+    x = builder.input("x", "float32", ["time", 4])
+    return builder.finish([("scores", x @ x.swap(0, 1))], source="test")
+
+
+def test_a_model_that_cannot_be_padded_builds_without_buckets(tmp_path):
+    lt.build_engine(square_model(), shapes={"time": (1, 4, 8)}).save(tmp_path / "model.plan")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.plan", "model.plan.json"]
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes", "buckets", "message"),
+    [
+        (square_model, {"time": (1, 4, 8)}, True, "'scores' has more than one axis that depends on time"),
+        (stack_model, {"time": 8}, True, "exactly one time axis with a range"),
+        (stack_model, {"time": (1, 4, 8)}, (4, 9), "time runs from 1 to 8"),
+    ],
+)
+def test_buckets_that_cannot_be_had_are_refused(model, shapes, buckets, message):
+    with pytest.raises(lt.Error, match=message):
+        lt.build_engine(model(), shapes=shapes, buckets=buckets)
