@@ -1,0 +1,89 @@
+"""What a layer is given when it is called."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._errors import Error
+from ...schema import Builder, Value
+from .nests import leaves
+from .version import Version
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A value, with the mask that Keras attaches to it."""
+
+    value: Value
+    mask: Value | None = None
+
+
+@dataclass
+class Context:
+    """What all the calls of one translation share."""
+
+    builder: Builder
+    version: Version
+    path: tuple[str, ...] = ()  # the names of the layers being called, outermost first
+    call_count: int = 0
+    states: list[tuple[Value, Value]] = field(default_factory=list)  # a state input and its next value
+    stateful_layers: set[int] = field(default_factory=set)
+    token_ids: set[Value] = field(default_factory=set)  # the inputs that reach an Embedding
+    _swapped: dict[Value, Value] = field(default_factory=dict)
+
+    @contextmanager
+    def inside(self, name: str) -> Iterator[None]:
+        outer, self.path = self.path, (*self.path, name)
+        try:
+            yield
+        finally:
+            self.path = outer
+
+    def since(self, *number: int) -> bool:
+        """Whether the saving Keras was at least this version. Ask only where the answer changes the model."""
+        version = self.version
+        if version.guessed and version.major == number[0]:
+            why = "the files do not say which Keras wrote them, and its versions treat this model's masks differently"
+            self.builder.assume("keras_version", version.text, why)
+        return version.number >= number
+
+    def swap_batch_and_time(self, x: Value) -> Value:
+        """Remembered both ways, so that recurrent layers in a row feed each other directly."""
+        if x not in self._swapped:
+            swapped = x.swap(0, 1)
+            self._swapped.update({x: swapped, swapped: x})
+        return self._swapped[x]
+
+
+@dataclass
+class Call:
+    context: Context
+    args: list[Any]  # nests of Tensors and constants
+    kwargs: dict[str, Any]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The first argument, flat."""
+        found = list(leaves(self.args[:1]))
+        if not found or not all(isinstance(each, Tensor) for each in found):
+            raise Error("the layer is called on something other than the outputs of layers")
+        return found
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.exactly(1)[0]
+
+    def exactly(self, *counts: int) -> list[Tensor]:
+        if len(self.tensors) not in counts:
+            raise Error(f"the layer takes {' or '.join(map(str, counts))} input(s), but is given {len(self.tensors)}")
+        return self.tensors
+
+    def keyword_tensors(self, name: str) -> list[Tensor]:
+        found = [each for each in leaves(self.kwargs.get(name)) if each is not None]
+        if not all(isinstance(each, Tensor) for each in found):
+            raise Error(f"the argument {name} must be the output of a layer")
+        return found
+
+    def keyword_tensor(self, name: str) -> Tensor | None:
+        return next(iter(self.keyword_tensors(name)), None)

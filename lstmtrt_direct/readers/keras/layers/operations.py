@@ -1,0 +1,65 @@
+"""Bare operations in a functional model of Keras 3, which also writes its masks with them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import model_validator
+
+from ...._errors import Unsupported
+from ....schema import Value
+from .. import arrays
+from ..call import Call, Context, Tensor
+from ..layer import Layer
+from ..nests import map_leaves
+from .activations import formula
+
+_SPELLINGS = {"truedivide": "divide", "abs": "absolute", "amax": "max", "amin": "min"}
+_FUNCTIONS = {name.replace("_", ""): name for name in arrays.FUNCTIONS} | _SPELLINGS
+_ACTIVATIONS = {
+    name.replace("_", ""): name
+    for name in ("relu", "relu6", "sigmoid", "softplus", "softsign", "silu", "selu", "hard_sigmoid", "hard_silu")
+}
+_SOFTMAXES = ("softmax", "logsoftmax")
+
+
+class Operation(Layer):
+    """Takes any arguments, and passes no mask on."""
+
+    def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def bind(self, context: Context, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        return Call(context, list(args), dict(kwargs))
+
+    def translate(self, call: Call) -> list[Tensor]:
+        args, kwargs = map_leaves(lambda x: x.value if isinstance(x, Tensor) else x, [call.args, call.kwargs])
+        result = self.evaluate(call.context, args, kwargs)
+        # Shapes and sizes pass between operations as they are.
+        return [Tensor(y) if isinstance(y, Value) else y for y in (result if isinstance(result, list) else [result])]
+
+
+class KerasOperation(Operation):
+    settings: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check_known(self) -> "KerasOperation":
+        if self.saved.kind.lower() not in (*_FUNCTIONS, *_ACTIVATIONS, *_SOFTMAXES):
+            raise Unsupported("the operation has no translation; put it in a named Lambda layer and register that")
+        return self
+
+    def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        key = self.saved.kind.lower()
+        # None is always the default, and operations have many settings that are rarely used.
+        kwargs = {name: given for name, given in (self.settings | kwargs).items() if given is not None}
+        if key == "clip":
+            kwargs = {"x_min": None, "x_max": None} | kwargs
+        if key in _FUNCTIONS:
+            return arrays.evaluate(_FUNCTIONS[key], args, kwargs)
+        match args, kwargs:
+            case [Value() as x], {"axis": int(axis), **others} if key in _SOFTMAXES and not others:
+                return x.cast("float").softmax(axis, log=key == "logsoftmax")
+            case [Value() as x], _ if not kwargs and (
+                activation := formula(_ACTIVATIONS.get(key, ""), context.version)
+            ):
+                return x.cast("float").activate(activation)
+        raise Unsupported(f"the operation has no translation with the arguments {[*args, kwargs]}")

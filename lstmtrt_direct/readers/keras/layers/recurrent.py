@@ -1,0 +1,191 @@
+"""Cells run over time: masks, initial and carried state, and direction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...._errors import Error, Unsupported
+from ....schema import Cell, Value, compose
+from ..call import Call, Context, Tensor
+from ..layer import Child, Layer, expect_rank
+from ..table import translates
+from ..version import Version
+from .cells import CellLayer, StackedCells
+
+
+@dataclass(frozen=True)
+class Run:
+    output: Value  # the last step's, or every step's: time-major, and in the input's order
+    states: list[Value]
+
+
+class Recurrence(Layer):
+    arguments = ("initial_state",)
+    return_sequences: bool = False
+    return_state: bool = False
+    go_backwards: bool = False
+    stateful: bool = False
+    unroll: bool = False
+    time_major: bool = False
+    zero_output_for_mask: bool = False
+    num_constants: Literal[0, None] = None
+    use_cudnn: Any = None
+
+    def cell_layers(self) -> Sequence[Layer]:
+        raise NotImplementedError
+
+    def translate(self, call: Call) -> list[Tensor]:
+        x, initial_state = split_inputs(call)
+        run = self.run(call.context, x, initial_state, self.zero_output_for_mask)
+        y = run.output.flip(0) if self.return_sequences and self.go_backwards else run.output
+        return self.results(call.context, x, [y], run.states)
+
+    def results(self, context: Context, x: Tensor, outputs: Sequence[Value], states: Sequence[Value]) -> list[Tensor]:
+        if self.return_sequences:
+            # From 3.16 on, a mask ends at the first recurrent layer.
+            mask = x.mask if x.mask is not None and not context.since(3, 16) else None
+            tensors = [Tensor(self._swapped(context, y), mask) for y in outputs]
+        else:
+            tensors = [Tensor(y) for y in outputs]
+        return tensors + [Tensor(state) for state in states if self.return_state]
+
+    def run(self, context: Context, x: Tensor, initial_state: Sequence[Value], zero_output: bool) -> Run:
+        expect_rank(x.value, 3)
+        y = self._swapped(context, x.value.cast("float"))
+        mask = None if x.mask is None else self._swapped(context, _step_mask(x.mask))
+        cells = self._cells(y, context.version)
+        given = self._by_cell(initial_state, cells, context.version)
+        carried = self._carried(context, cells, y, bool(initial_state))
+        starts = [_start(old, new) for old, new in zip(carried, given)] if any(carried) else given
+
+        sequences, finals = [], []
+        for cell, start in zip(cells, starts):
+            fill: Literal["zero", "previous"] = "zero" if zero_output else "previous"
+            y, *final = compose.recurrent(cell, y, start, reverse=self.go_backwards, mask=mask, padded_output=fill)
+            sequences.append(y)
+            finals.append(final)
+        context.states += [pair for old, new in zip(carried, finals) for pair in zip(old, new)]
+
+        output = y if self.return_sequences else finals[-1][0]
+        if mask is not None and _repeats_state(context.version) and not self.unroll:
+            # What these versions repeat is not the previous output but the first of all the states.
+            first = -1 if _reverses_stack(context.version) else 0
+            repeated = self._state_sequence(sequences[first], mask, starts[first])
+            repeated = repeated if self.return_sequences else finals[first][0]
+            output = repeated if sequences[first] is y else compose.where(self._is_real(mask), output, repeated)
+        elif mask is not None and not self.return_sequences and zero_output:
+            output = compose.where(self._is_real(mask), output, 0.0)
+        elif mask is not None and not self.return_sequences and starts[-1]:
+            output = compose.where(mask.reduce("max", [0]).unsqueeze(-1), output, 0.0)
+        ordered = finals[::-1] if self.return_state and self._states_reversed(context.version) else finals
+        return Run(output, [state for final in ordered for state in final])
+
+    def _swapped(self, context: Context, x: Value) -> Value:
+        return x if self.time_major else context.swap_batch_and_time(x)
+
+    def _cells(self, x: Value, version: Version) -> list[Cell]:
+        cells: list[Cell] = []
+        for layer in self.cell_layers():
+            if not isinstance(layer, CellLayer):
+                raise Unsupported(f"its cell is a {layer.saved.kind}; use an LSTMCell, a GRUCell or a SimpleRNNCell")
+            width = cells[-1].output_size if cells else layer.width(x, -1, "kernel", 0)
+            cells.append(layer.cell(width, version))
+        return cells
+
+    def _states_reversed(self, version: Version) -> bool:
+        if len(self.cell_layers()) > 1 and version.is_tf_keras and _reverses_stack(version):
+            raise Unsupported(f"{version} does not tell the order of stacked cells' states; save it with a later one")
+        return _reverses_stack(version)
+
+    def _by_cell(self, states: Sequence[Value], cells: Sequence[Cell], version: Version) -> list[list[Value]]:
+        if not states:
+            return [[] for _ in cells]
+        counts = [len(cell.state_sizes) for cell in cells]
+        if len(states) != sum(counts):
+            raise Error(f"the layer has {sum(counts)} state tensor(s), but its initial state has {len(states)}")
+        step = -1 if self._states_reversed(version) else 1
+        remaining = iter(states)
+        return [[next(remaining) for _ in range(count)] for count in counts[::step]][::step]
+
+    def _carried(self, context: Context, cells: Sequence[Cell], x: Value, has_initial: bool) -> list[list[Value]]:
+        """New inputs for the state of a stateful layer. Only tf.keras prefers that state to an initial one."""
+        if not self.stateful or (has_initial and not context.version.is_tf_keras):
+            return [[] for _ in cells]
+        if has_initial and len(cells) > 1:
+            raise Unsupported("stacked cells cannot be stateful and take an initial state too")
+        if id(self) in context.stateful_layers:
+            raise Unsupported("a stateful layer is called more than once; give each call a layer of its own")
+        context.stateful_layers.add(id(self))
+        name = "_".join(context.path)
+        return [
+            [
+                context.builder.input(f"{name}_{letter}", "float32", (x.shape[1], width))
+                for letter, width in zip("hc", cell.state_sizes)
+            ]
+            for cell in cells
+        ]
+
+    def _is_real(self, mask: Value) -> Value:
+        """The mask, shaped to choose among outputs."""
+        return (mask if self.return_sequences else mask.index(0, 0 if self.go_backwards else -1)).unsqueeze(-1)
+
+    def _state_sequence(self, y: Value, mask: Value, start: Sequence[Value]) -> Value:
+        """h after each step: y, but with the initial h in place of the zeros before the first real step."""
+        if not start or not self.return_sequences:
+            return y
+        length = mask.shape[0]
+        step = compose.arange(y.builder, length).unsqueeze(1)
+        step = step.flip(0) if self.go_backwards else step
+        first_real = compose.where(mask, step, length).reduce("min", [0], keep=True)
+        return compose.where((step < first_real).unsqueeze(-1), start[0], y)
+
+
+@translates("Recurrent", "LSTM", "GRU", "SimpleRNN", "CuDNNLSTM", "CuDNNGRU")
+class RecurrentLayer(Recurrence, CellLayer):
+    def cell_layers(self) -> Sequence[Layer]:
+        return [self]
+
+    def run(self, context: Context, x: Tensor, initial_state: Sequence[Value], zero_output: bool) -> Run:
+        if self.is_cudnn and x.mask is not None:
+            raise Unsupported("a CuDNN layer is given a mask, which Keras does not support")
+        return super().run(context, x, initial_state, zero_output)
+
+
+@translates("Recurrent", "RNN")
+class RNN(Recurrence):
+    cell: Child
+
+    def parts(self) -> Mapping[str, Layer]:
+        return {"cell": self.cell}
+
+    def cell_layers(self) -> Sequence[Layer]:
+        return self.cell.cells if isinstance(self.cell, StackedCells) else [self.cell]
+
+
+def split_inputs(call: Call) -> tuple[Tensor, list[Value]]:
+    """The sequence and the initial state, which Keras 2 lists after it."""
+    x, *states = call.tensors
+    return x, [state.value.cast("float") for state in states or call.keyword_tensors("initial_state")]
+
+
+def _step_mask(mask: Value) -> Value:
+    mask = mask.squeeze(-1) if mask.rank == 3 and mask.shape[-1] == 1 else mask
+    if mask.rank != 2:
+        raise Unsupported(f"its mask has shape {mask.shape}; a recurrent layer takes one entry for each row and step")
+    return mask
+
+
+def _start(carried: list[Value], initial: list[Value]) -> list[Value]:
+    """tf.keras takes the initial state for as long as the carried one is all zero."""
+    if not initial:
+        return carried
+    has_run = (~compose.concat(carried, 1).equal(0.0)).reduce("max", [0, 1], keep=True)
+    return [compose.where(has_run, old, new) for old, new in zip(carried, initial)]
+
+
+def _repeats_state(version: Version) -> bool:
+    return version.number < ((2, 2, 4) if version.is_tf_keras else (2, 2, 5))
+
+
+def _reverses_stack(version: Version) -> bool:
+    return version.number < (2, 2, 3)

@@ -1,0 +1,124 @@
+"""Bidirectional and TimeDistributed."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from ...._errors import Error, Unsupported
+from ....schema import Value, compose
+from ..call import Call, Context, Tensor
+from ..custom import CustomLayer
+from ..layer import Child, Layer
+from ..table import translates
+from .core import Dense, Refused, TrainingOnly
+from .recurrent import Recurrence, split_inputs
+
+_MERGES: dict[str | None, Callable[[Value, Value], list[Value]]] = {
+    "concat": lambda forward, backward: [compose.concat([forward, backward], -1)],
+    "sum": lambda forward, backward: [forward + backward],
+    "mul": lambda forward, backward: [forward * backward],
+    "ave": lambda forward, backward: [(forward + backward) * 0.5],
+    None: lambda forward, backward: [forward, backward],
+}
+
+
+class Wrapper(Layer):
+    layer: Child
+
+    def input_layer(self) -> Layer | None:
+        return super().input_layer() or (self.layer.input_layer() if isinstance(self.layer, Recurrence) else None)
+
+
+@translates("Recurrent", "Bidirectional")
+class Bidirectional(Wrapper):
+    arguments = ("initial_state",)
+    backward_layer: Child
+    merge_mode: Literal["concat", "sum", "mul", "ave", None] = "concat"
+    num_constants: Literal[0, None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mirror_forward_layer(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        match settings:
+            case {"layer": {"config": dict(config)} as layer} if not settings.get("backward_layer"):
+                mirrored = {**config, "go_backwards": not config.get("go_backwards")}
+                return {**settings, "backward_layer": {**layer, "config": mirrored}}
+        return settings
+
+    @model_validator(mode="after")
+    def _check_layers(self) -> "Bidirectional":
+        for layer in (self.layer, self.backward_layer):
+            if not isinstance(layer, Recurrence | Refused):
+                raise Unsupported(f"it wraps a {layer.saved.kind}, which is not a built-in recurrent layer")
+        return self
+
+    def parts(self) -> Mapping[str, Layer]:
+        return {"forward_layer": self.layer, "backward_layer": self.backward_layer}
+
+    def translate(self, call: Call) -> list[Tensor]:
+        context, forward, backward = call.context, self.layer, self.backward_layer
+        assert isinstance(forward, Recurrence) and isinstance(backward, Recurrence)
+        if (forward.return_sequences, forward.time_major) != (backward.return_sequences, backward.time_major):
+            raise Error("its two layers differ in return_sequences or time_major")
+        x, initial = split_inputs(call)
+        half, version = len(initial) // 2, context.version
+        zero_output = forward.return_sequences and not version.is_standalone and version.number >= (2, 2, 4)
+        outputs, states = [], []
+        for layer, start, direction in ((forward, initial[:half], "forward"), (backward, initial[half:], "backward")):
+            with context.inside(direction):
+                run = layer.run(context, x, start, zero_output)
+            # Each layer gives its steps in the order of its run, and Keras then flips the second layer's.
+            flipped = layer.return_sequences and layer.go_backwards != (layer is backward)
+            outputs.append(run.output.flip(0) if flipped else run.output)
+            states += run.states
+        return forward.results(context, x, _MERGES[self.merge_mode](*outputs), states)
+
+
+@translates("Recurrent", "TimeDistributed")
+class TimeDistributed(Wrapper):
+    def parts(self) -> Mapping[str, Layer]:
+        return {"layer": self.layer}
+
+    def translate(self, call: Call) -> list[Tensor]:
+        context, inputs = call.context, call.tensors
+        x = inputs[0]
+        if any(each.value.rank < 3 for each in inputs):
+            raise Error(f"the layer needs inputs with at least 3 axes, but is given one of shape {x.value.shape}")
+        if any(isinstance(layer, Recurrence) and layer.stateful for layer in self.walk()):
+            raise Unsupported("it wraps a stateful layer")
+        if isinstance(self.layer, CustomLayer) and x.mask is not None and context.version.is_tf_keras:
+            raise Unsupported("tf.keras gives a custom layer's masked steps no fixed value; remove the mask or wrapper")
+        if isinstance(self.layer, Dense | TrainingOnly):  # these act on each step anyway
+            outputs = self.layer.translate(Call(context, [Tensor(x.value, x.mask)], {}))
+        else:
+            outputs = self._on_folded_steps(context, inputs)
+        return [Tensor(y.value, self._mask(context, x, y)) for y in outputs]
+
+    def _on_folded_steps(self, context: Context, inputs: list[Tensor]) -> list[Tensor]:
+        batch, time = inputs[0].value.shape[:2]
+
+        def fold(x: Value) -> Value:
+            return x.reshape(batch * time, *x.shape[2:])
+
+        def unfold(y: Value) -> Value:
+            return y.reshape(batch, time, *y.shape[1:])
+
+        opaque = self._hides_masks(context, inputs[0])
+        folded = [Tensor(fold(x.value), None if x.mask is None or opaque else fold(x.mask)) for x in inputs]
+        outputs = self.layer.translate(Call(context, [folded], {}))
+        return [Tensor(unfold(y.value), None if y.mask is None else unfold(y.mask)) for y in outputs]
+
+    def _hides_masks(self, context: Context, x: Tensor) -> bool:
+        """Whether masks pass around the wrapped layer rather than through it."""
+        version = context.version
+        return version.is_standalone and (version.number < (2, 2) or isinstance(x.value.shape[0], int))
+
+    def _mask(self, context: Context, x: Tensor, y: Tensor) -> Value | None:
+        if context.version.major == 3:
+            return None if x.mask is None or context.since(3, 16) else x.mask
+        if self._hides_masks(context, x):
+            return x.mask
+        if y.mask is not None or x.mask is None:
+            return y.mask
+        return x.mask.reduce("max", range(2, x.mask.rank))

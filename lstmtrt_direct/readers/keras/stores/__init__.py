@@ -1,0 +1,1 @@
+"""Where weights are kept, and how each finds its layer."""

@@ -1,0 +1,44 @@
+"""Which Keras wrote a model. That decides formulas and how masks travel."""
+
+import re
+from dataclasses import dataclass
+
+from ..._errors import Error, Unsupported
+
+# Taken for a source that shows its major version only.
+LATEST = {2: "2.15", 3: "3.16"}
+
+
+@dataclass(frozen=True)
+class Version:
+    text: str
+    number: tuple[int, ...]
+    backend: str = ""
+    guessed: bool = False  # only the major version is known
+
+    @classmethod
+    def parse(cls, text: object, backend: object = "", *, guessed: bool = False) -> "Version":
+        found = re.match(r"(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}))?", str(text))
+        if not found:
+            raise Error(f"the Keras version is {text!r}; expected one like '2.2.4', '2.2.4-tf' or '3.16'")
+        number = tuple(int(part or 0) for part in found.groups())
+        if number[0] not in LATEST:
+            hint = "; load it in Keras 2.2 and save it again" if number[0] < 2 else ""
+            raise Unsupported(f"it was saved by Keras {text}, and only Keras 2 and 3 are supported{hint}")
+        return cls(str(text), number, str(backend or ""), guessed)
+
+    @property
+    def major(self) -> int:
+        return self.number[0]
+
+    @property
+    def is_tf_keras(self) -> bool:
+        return self.major == 2 and (self.text.endswith("-tf") or self.number >= (2, 4))
+
+    @property
+    def is_standalone(self) -> bool:
+        """The Keras 2.0 to 2.3 that was not part of TensorFlow."""
+        return self.major == 2 and not self.is_tf_keras
+
+    def __str__(self) -> str:
+        return f"{'tf.keras' if self.is_tf_keras else 'Keras'} {self.major if self.guessed else self.text}"
