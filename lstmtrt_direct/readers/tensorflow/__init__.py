@@ -1,0 +1,81 @@
+"""TensorFlow 1 checkpoints, frozen graphs and SavedModels -> Model. docs/tensorflow.md describes how."""
+
+import os
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+from ..._errors import Error, located
+from ...schema import Model
+from ..formats import Format
+from ..request import Request
+from .candidates import input_candidates, output_candidates
+from .cells.recognise import CELL_KINDS
+from .control_flow import CONTROL_FLOW_OPS
+from .declared import describe, shape_of
+from .decoding.layout import Kind, decoders
+from .decoding.outputs import named_outputs
+from .facts import GraphFacts
+from .files.checkpoint import Checkpoint, refuse_object_checkpoint
+from .files.locate import ModelFiles, locate
+from .files.protos import load_graph
+from .graph import TfGraph
+from .graphless import read_variables
+from .ops import TRANSLATORS
+from .ports import computed_shapes
+from .reading import Reading
+from .scope import malformed_as_error
+from .translation import read_graph
+from .variables import Variables
+
+
+def read_file(path: Path, file_format: Format, request: Request) -> Model:
+    files = locate(path)
+    with ExitStack() as cleanup:
+        if files.graph is None:
+            assert files.prefix is not None
+            refuse_object_checkpoint(files.prefix)
+            checkpoint = Checkpoint(files.prefix, cleanup)
+            model, read = read_variables(checkpoint, request), checkpoint.files
+        else:
+            graph = _graph(path, files)
+            variables = Variables(graph, files.prefix, cleanup)
+            try:
+                with malformed_as_error("a TensorFlow graph"):
+                    model = read_graph(graph, variables, request)
+            except RecursionError:
+                raise Error("the graph's loops are stacked or nested too deeply to be read") from None
+            read = (files.graph, *variables.files)
+    return model.model_copy(update={"source_files": tuple(map(os.path.abspath, read))})
+
+
+def list_candidates(path: Path) -> tuple[list[str], list[str]] | None:
+    """Possible inputs and outputs, with their types and shapes. None for a checkpoint with no graph."""
+    files = locate(path)
+    if files.graph is None:
+        return None
+    graph = _graph(path, files)
+    with ExitStack() as cleanup, malformed_as_error("a TensorFlow graph"):
+        free = [decoder for decoder in decoders(graph) if decoder.kind is not Kind.TEACHER_FORCED]
+        decoded = [tensor for decoder in free for tensor in named_outputs(graph, decoder).values()]
+        served = graph.signature.outputs.values() if graph.signature else ()
+        outputs = list(dict.fromkeys([*served, *output_candidates(graph), *decoded]))
+        reading = Reading(graph, Variables(graph, files.prefix, cleanup), GraphFacts(), set())
+        shapes = computed_shapes(reading, [each for each in outputs if shape_of(graph, each) is None])
+        inputs = [describe(graph, each) for each in input_candidates(graph, outputs)]
+        return inputs, [describe(graph, each, shapes.get(each)) for each in outputs]
+
+
+def supported() -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = defaultdict(
+        list, {"cells": list(CELL_KINDS), "control flow": sorted(CONTROL_FLOW_OPS)}
+    )
+    for name, translator in sorted(TRANSLATORS.items()):
+        groups[translator.group].append(name)
+    return dict(groups)
+
+
+def _graph(path: Path, files: ModelFiles) -> TfGraph:
+    assert files.graph is not None
+    with located("" if files.graph == path else files.graph.name):
+        return load_graph(files.graph)

@@ -1,0 +1,99 @@
+"""The tensors that look like a graph's inputs and outputs, with training and saving left out."""
+
+import re
+
+from .control_flow import CONTROL_FLOW_OPS, frames
+from .declared import SOURCES, shape_of, type_name
+from .decoding.head import is_gradient
+from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs
+from .ops import TRANSLATORS
+
+_TRAINING_OP = re.compile(
+    r"(Resource)?(Sparse)?Apply.*|(Resource)?Scatter(Add|Sub|Update)|Assign.*|.*Summary.*|.*CrossEntropy.*|L2Loss|"
+    r"CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
+)
+_LAYERS = re.compile(r"(Batch)?MatMul.*|Conv\dD|Depthwise.*|.*BlockCell|BlockLSTM.*|CudnnRNN.*|Exit")
+_SIDE_EFFECTS = ("TensorArray", "Switch", "Enter", "LoopCond")
+
+
+def is_training_graph(graph: TfGraph) -> bool:
+    return any(is_gradient(node) or "CrossEntropy" in node.op or node.op == "CTCLoss" for node in graph.nodes.values())
+
+
+def sources_among(graph: TfGraph, tensors: list[Tensor]) -> list[Tensor]:
+    """In the order in which the graph declares them."""
+    return sorted(
+        (each for each in tensors if graph[each].op in SOURCES), key=lambda each: (graph[each].position, each)
+    )
+
+
+def output_candidates(graph: TfGraph) -> list[Tensor]:
+    """The last tensors of the forward pass: they depend on a layer, and on no labels."""
+    training = graph.downstream(
+        node.name for node in graph.nodes.values() if _TRAINING_OP.fullmatch(node.op) or is_gradient(node)
+    )
+    layers = [
+        Tensor(node.name) for node in graph.nodes.values() if _LAYERS.fullmatch(node.op) and node.name not in training
+    ]
+    features = {each.node for each in graph.upstream(layers, entry_inputs)}
+    if is_training_graph(graph):
+        labels = (node.name for node in graph.nodes.values() if node.op in SOURCES and node.name not in features)
+        training |= graph.downstream(labels, lambda node: node.op not in SHAPE_OPS and node.name not in features)
+    data = [node.name for node in graph.nodes.values() if node.op in SOURCES]
+    from_data = graph.downstream(data, _reads_entries)
+    forward = (
+        graph.downstream([each.node for each in layers if each.node in from_data] or data, _reads_entries) - training
+    )
+    forward -= _inside_loops(graph, forward)
+    last = [
+        node
+        for node in graph.nodes.values()
+        if node.name in forward and not node.op.startswith(_SIDE_EFFECTS)
+        if not any(
+            each.name in forward or each.op == "Enter"
+            for each in graph.consumers[node.name]
+            if each.name not in training
+        )
+    ]
+    return [Tensor(node.name) for node in _without_loose_ends(graph, last)]
+
+
+def _reads_entries(node: TfNode) -> bool:
+    return node.op not in SHAPE_OPS and not node.op.startswith("TensorArraySize")
+
+
+def _inside_loops(graph: TfGraph, names: set[str]) -> set[str]:
+    entries = (variable.merge for frame in frames(graph, names) for variable in frame.variables)
+    enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
+    return graph.downstream([*entries, *enters], lambda node: node.op != "Exit")
+
+
+def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
+    """Every loop leaves its counters, and often its final state, unread. A frozen graph has none of these."""
+    if graph.form == "frozen graph":
+        return nodes
+    deliberate = [node for node in nodes if node.op not in ("Exit", "Merge")]
+    return deliberate or [node for node in nodes if shape_of(graph, Tensor(node.name)) != ()]
+
+
+def input_candidates(graph: TfGraph, outputs: list[Tensor]) -> list[Tensor]:
+    """The graph's own inputs, then the places to cut it behind ops that have no translation."""
+    needed = graph.upstream(outputs, all_inputs)
+    return [*sources_among(graph, needed), *cut_candidates(graph, needed)]
+
+
+def cut_candidates(graph: TfGraph, needed: list[Tensor]) -> list[Tensor]:
+    """The outputs of untranslatable ops that come before all layers, and their reshaped forms."""
+    names = {each.node for each in needed}
+    after_layers = graph.downstream(name for name in names if _LAYERS.fullmatch(graph[name].op))
+    unknown = {node.name for node in untranslatable(graph, needed)} - after_layers
+    last = [name for name in unknown if not any(each.name in unknown for each in graph.consumers[name])]
+    found = graph.downstream(last, lambda node: node.op in ("Reshape", "Identity"))
+    usable = (each for each in needed if each.node in found and type_name(graph, each) not in ("string", "resource"))
+    return sorted(usable, key=lambda each: graph[each].position)
+
+
+def untranslatable(graph: TfGraph, tensors: list[Tensor]) -> list[TfNode]:
+    known = {*TRANSLATORS, *SOURCES, *CONTROL_FLOW_OPS}
+    nodes = {graph[each] for each in tensors}
+    return sorted((node for node in nodes if node.op not in known), key=lambda node: node.position)

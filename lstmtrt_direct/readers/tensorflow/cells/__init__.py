@@ -1,0 +1,1 @@
+"""Recognises cells by their arithmetic, whatever their scopes are called."""

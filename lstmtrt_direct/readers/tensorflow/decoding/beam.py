@@ -1,0 +1,160 @@
+"""BeamSearchDecoder. Its search is some hundred ops, which are checked by what they compute on made-up beams."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...._errors import Unsupported
+from ....schema import Value, dims, ops
+from ....schema.base import NDArray
+from ..control_flow import LoopVariable
+from ..loops.body import Body
+from ..ops import Result
+from ..ops.tensor_arrays import Stacked
+from ..pending import BeamChoices, TopK, unavailable, uniform
+from ..values import ancestry, behind, op_of, with_number
+from .inference import altered, endings, feedback, initially_finished, time_major
+from .layout import Decoder
+from .probe import concrete_shape, probe
+from .step import Search, Step, decode, limit_and_bound
+
+_TRIALS = 4
+_RANKING = "how it ranks the beams (a coverage penalty is one such change)"
+_NOT_AVAILABLE = (
+    "of a beam search, only predicted_ids, the scores and final_state.lengths are available. "
+    "The lengths that dynamic_decode returns do not follow the beams as they are reordered"
+)
+
+
+def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
+    tokens, end_token, limits, _ = endings(body, decoder)
+    logits, penalty = _logits_and_penalty(tokens)
+    width = dims.fixed(logits.shape[1])
+    body.reading.facts.confirm("beam_width", width, "the decoder")
+    body.reading.facts.confirm("length_penalty", penalty, "the decoder")
+    trials = _Trials(body, decoder, logits, end_token, penalty)
+    if not trials.gives(tokens, "tokens"):
+        raise altered(_RANKING)
+    inputs, embed, start = feedback(body, logits, tokens)
+
+    def update(old: Value) -> Value:
+        gathered = behind(body.updated(body.variables[old]), ops.Reshape)
+        if op_of(gathered) != ops.Gather(axis=0) or not trials.gives(gathered.inputs[1], "rows"):
+            raise altered("how its states follow the beams")
+        return gathered.inputs[0]
+
+    if (token := uniform(start)) is None and not isinstance(op_of(start), ops.Broadcast):
+        raise altered("its start tokens")
+    first = start.index(1, 0) if token is None else body.builder.constant(int(token)).broadcast(start.shape[0])
+    limit, max_length = limit_and_bound(body, limits)
+    search = Search(first, limit, end_token, max_length, width, penalty)
+    ids, lengths, scores = decode(body, Step(inputs, embed, logits, update, batch_axes=2), search)
+    steps = body.reading.padded_steps(max_length)
+    ids = time_major(ids, steps)
+
+    def result(variable: LoopVariable) -> Result:
+        if not (written := body.written(variable)):
+            old = body.current(variable)
+            return lengths if old is trials.lengths else unavailable(body.builder, old.kind, old.shape, _NOT_AVAILABLE)
+        element = written.element
+        role = next((role for role in ("tokens", "parents", "scores") if trials.gives(element, role)), "")
+        if role in ("tokens", "parents"):
+            choices = BeamChoices(types=(ids.type,), role=role, end_token=end_token)
+            return Stacked(body.builder.apply(choices, ids, lengths)[0])
+        if role == "scores":
+            return Stacked(time_major(scores, steps))
+        return Stacked(unavailable(body.builder, element.kind, (steps, *element.shape), _NOT_AVAILABLE))
+
+    return {variable: result(variable) for variable in wanted}
+
+
+def _is_log_softmax(value: Value) -> bool:
+    return op_of(value) == ops.Softmax(axis=2, log=True)
+
+
+def _logits_and_penalty(tokens: Value) -> tuple[Value, float]:
+    search = ancestry([tokens], lambda value: () if _is_log_softmax(value) else value.inputs)
+    softmaxes = list(filter(_is_log_softmax, search))
+    exponents = [found[1] for value in search if (found := with_number(value, "pow"))]
+    if len(softmaxes) != 1 or len(exponents) > 1 or not any(isinstance(op_of(value), TopK) for value in search):
+        raise altered(_RANKING)
+    return softmaxes[0].inputs[0], exponents[0] if exponents else 0.0
+
+
+class _Trials:
+    """Made-up states of the search, each with what one step of TensorFlow 1.15's search makes of it."""
+
+    def __init__(self, body: Body, decoder: Decoder, logits: Value, end_token: int, penalty: float) -> None:
+        finished = body.current(decoder.finished)
+        shaped = [old for old in map(body.current, decoder.frame.variables) if old.shape == finished.shape]
+        generator = np.random.default_rng(0)
+        beams = [_made_up(generator, concrete_shape(logits), end_token) for _ in range(_TRIALS)]
+        self._expected = [_search_step(each, end_token, penalty) for each in beams]
+        names = {"float": "log_probs", "int": "lengths", "bool": "finished"}
+        self._given = [{logits: each["logits"], **{old: each[names[old.kind]] for old in shaped}} for each in beams]
+        roles = {
+            names[old.kind]: old for old in shaped if self.gives(body.updated(body.variables[old]), names[old.kind])
+        }
+        if len(roles) < len(names) or roles["finished"] is not finished:
+            raise altered(_RANKING)
+        self.lengths = roles["lengths"]
+        self._given = [{logits: each["logits"], **{old: each[name] for name, old in roles.items()}} for each in beams]
+        _check_start(body, decoder, roles)
+
+    def gives(self, value: Value, role: str) -> bool:
+        """Whether the value is this result of a step of the search."""
+        return all(_agree(probe(value, given), expected[role]) for given, expected in zip(self._given, self._expected))
+
+
+def _check_start(body: Body, decoder: Decoder, roles: Mapping[str, Value]) -> None:
+    """Only the first beam is alive before the first step."""
+    shape = concrete_shape(roles["finished"])
+    is_dead = np.broadcast_to(np.arange(shape[1]) > 0, shape)
+    starts = [
+        *((part, is_dead) for part in initially_finished(body, decoder)),
+        (body.initial(body.variables[roles["log_probs"]]), np.where(is_dead, -np.inf, 0)),
+        (body.initial(body.variables[roles["lengths"]]), np.zeros(shape, int)),
+    ]
+    if not all(_agree(probe(value, {}), expected) for value, expected in starts):
+        raise altered("the beams that it starts with")
+
+
+def _agree(found: NDArray | None, expected: NDArray) -> bool:
+    if found is None or (found.shape, found.dtype.kind) != (expected.shape, expected.dtype.kind):
+        return False
+    return bool(np.allclose(found, expected, rtol=1e-6, atol=0))
+
+
+def _made_up(generator: np.random.Generator, shape: Sequence[int], end_token: int) -> dict[str, NDArray]:
+    if not 0 <= end_token < shape[2]:
+        raise Unsupported(f"the end token is {end_token}, but the vocabulary has ids 0 to {shape[2] - 1}")
+    logits = generator.normal(size=shape)
+    logits[..., end_token] = logits.max(2) + generator.normal(size=shape[:2])
+    return {
+        "logits": 3 * logits,
+        "log_probs": -generator.uniform(1, 3, shape[:2]),
+        "lengths": generator.integers(1, 9, shape[:2]),
+        "finished": generator.random(shape[:2]) < 0.3,
+    }
+
+
+def _search_step(beams: Mapping[str, NDArray], end_token: int, penalty: float) -> dict[str, NDArray]:
+    logits, finished, lengths = beams["logits"], beams["finished"], beams["lengths"]
+    batch, width, vocabulary = logits.shape
+    is_end = np.arange(vocabulary) == end_token
+    step = logits - np.logaddexp.reduce(logits, axis=2, keepdims=True)
+    step = np.where(finished[..., None], np.where(is_end, 0, -np.inf), step)
+    totals = beams["log_probs"][..., None] + step
+    scores = totals / ((5 + lengths[..., None] + (~finished[..., None] & ~is_end)) / 6) ** penalty
+    best = np.argsort(-scores.reshape(batch, -1), kind="stable")[:, :width]
+    parents, tokens = np.divmod(best, vocabulary)
+    entry = np.arange(batch)[:, None]
+    return {
+        "tokens": tokens,
+        "parents": parents,
+        "rows": (entry * width + parents).ravel(),
+        "log_probs": totals[entry, parents, tokens],
+        "scores": scores[entry, parents, tokens],
+        "lengths": (lengths + ~finished)[entry, parents],
+        "finished": finished[entry, parents] | (tokens == end_token),
+    }

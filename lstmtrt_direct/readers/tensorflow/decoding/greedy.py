@@ -1,0 +1,75 @@
+"""BasicDecoder with GreedyEmbeddingHelper."""
+
+from collections.abc import Sequence
+
+from ....schema import Value, ops
+from ..control_flow import LoopVariable
+from ..loops.body import Body
+from ..ops import Result
+from ..ops.tensor_arrays import Stacked
+from ..pending import unavailable, uniform
+from ..values import behind, chained, is_op, op_of
+from .inference import altered, endings, feedback, initially_finished, time_major
+from .layout import Decoder
+from .step import Search, Step, decode, imputed, limit_and_bound
+
+_NOT_AVAILABLE = "of a greedy decoder, only the ids, the logits and the lengths are available"
+
+
+def translate_greedy(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
+    facts, finished = body.reading.facts, body.current(decoder.finished)
+    tokens, end_token, limits, rest = endings(body, decoder)
+    choice = behind(tokens, ops.Reshape)
+    if op_of(choice) != ops.ArgMax(axis=1) or tokens.rank != 1:
+        raise altered("how it chooses a token")
+    if rest != [finished] or any(uniform(part) != 0 for part in initially_finished(body, decoder)):
+        raise altered("when a row is finished")
+    facts.confirm("beam_width", None, "the greedy decoder")
+    facts.confirm("length_penalty", None, "the greedy decoder")
+    (logits,) = choice.inputs
+    inputs, embed, start = feedback(body, logits, tokens)
+
+    written = {variable: found.element for variable in wanted if (found := body.written(variable))}
+    kept = {variable: imputed(element, finished) for variable, element in written.items()}
+    frozen: list[bool] = [new is not written[variable] for variable, (new, _) in kept.items()]
+
+    def update(old: Value) -> Value:
+        new, instead = imputed(body.updated(body.variables[old]), finished)
+        if instead is not None and (instead is not old or not all(frozen)):
+            raise altered("what a finished row keeps")
+        return new
+
+    if len(set(frozen)) > 1 or any(instead is not None and uniform(instead) != 0 for _, instead in kept.values()):
+        raise altered("what a finished row gives")
+    limit, max_length = limit_and_bound(body, limits)
+    search = Search(start, limit, end_token, max_length, after_end="zero" if all(frozen) else "continue")
+    ids, lengths, all_logits = decode(body, Step(inputs, embed, logits, update), search)
+    steps = body.reading.padded_steps(max_length)
+
+    def result(variable: LoopVariable) -> Result:
+        if variable not in kept:
+            old = body.current(variable)
+            is_lengths = _counts_steps(body, variable, finished, body.updated(decoder.finished))
+            return lengths if is_lengths else unavailable(body.builder, old.kind, old.shape, _NOT_AVAILABLE)
+        element = kept[variable][0]
+        if element is tokens or element is logits:
+            return Stacked(time_major(ids if element is tokens else all_logits, steps))
+        return Stacked(unavailable(body.builder, element.kind, (steps, *element.shape), _NOT_AVAILABLE))
+
+    return {variable: result(variable) for variable in wanted}
+
+
+def _counts_steps(body: Body, variable: LoopVariable, finished: Value, now_finished: Value) -> bool:
+    """Whether the variable is the number of steps that each row has taken when it finishes."""
+    old, new = body.current(variable), body.updated(variable)
+    if old.kind != "int" or not isinstance(op_of(new), ops.Select) or uniform(body.initial(variable)) != 0:
+        return False
+    condition, yes, no = new.inputs
+    if condition is finished:
+        return yes is old and body.is_count_so_far(behind(no, ops.Broadcast))
+    # Up to TensorFlow 1.6: `not finished and now_finished`
+    parts = chained(condition, "and")
+    just_finished = (
+        len(parts) == 2 and is_op(parts[0], "not") and (parts[0].inputs[0], parts[1]) == (finished, now_finished)
+    )
+    return just_finished and no is old and body.is_count_so_far(behind(yes, ops.Broadcast))

@@ -1,0 +1,49 @@
+"""Finds the logits of a training graph, whose output projection often comes after the decoder's loop."""
+
+from collections.abc import Collection
+
+from ...._errors import Unsupported
+from ..declared import SOURCES
+from ..graph import IDENTITIES, SHAPE_OPS, Tensor, TfGraph, TfNode, entry_inputs
+
+_LAYOUT_OPS = IDENTITIES | {"Reshape", "Transpose"}
+# Ops that treat each step of a sequence alone, as dense layers and dropout use them.
+STEPWISE_OPS = _LAYOUT_OPS | {
+    "MatMul", "BatchMatMul", "BatchMatMulV2", "BiasAdd", "Add", "AddV2", "Mul", "RealDiv", "Tanh", "Relu", "Sigmoid",
+    "Elu", "Cast", "Switch", "Merge",
+}  # fmt: skip
+_SCORING_OPS = (
+    "SparseSoftmaxCrossEntropyWithLogits",
+    "SoftmaxCrossEntropyWithLogits",
+    "Softmax",
+    "LogSoftmax",
+    "ArgMax",
+)
+
+
+def logits_after(graph: TfGraph, stacked: Tensor, fed: Collection[Tensor]) -> tuple[Tensor, bool]:
+    """The logits, and whether something treats them as such."""
+    data = [
+        node.name for node in graph.nodes.values() if node.op in (*SOURCES, "Exit") and Tensor(node.name) not in fed
+    ]
+    from_data = graph.downstream(data, lambda node: node.op not in SHAPE_OPS)
+    head = {stacked.node}
+    for node in graph.nodes.values():  # TensorFlow writes a node after its inputs
+        sources = {tensor.node for tensor in entry_inputs(node)}
+        if node.op in STEPWISE_OPS and sources & head and sources & from_data <= head and not is_gradient(node):
+            head.add(node.name)
+
+    def ends(is_end: list[str]) -> set[Tensor]:
+        return {Tensor(graph.behind(Tensor(name), _LAYOUT_OPS).name) for name in is_end}
+
+    scored = ends([name for name in head if any(node.op in _SCORING_OPS for node in graph.consumers[name])])
+    last = ends([name for name in head if not any(node.name in head for node in graph.consumers[name])])
+    found = scored or (last - {stacked} or last)
+    if len(found) != 1:
+        raise Unsupported(f"the decoder's logits could be any of {', '.join(sorted(map(str, found)))}")
+    return found.pop(), bool(scored)
+
+
+def is_gradient(node: TfNode) -> bool:
+    """tf.gradients makes ordinary ops, which only its name scope tells apart."""
+    return any(part.split("_")[0] == "gradients" or part.endswith("_grad") for part in node.name.split("/")[:-1])

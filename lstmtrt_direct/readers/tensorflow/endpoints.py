@@ -1,0 +1,107 @@
+"""Decides where a graph is cut: at the tensors that the user names, or else at those that leave no doubt."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..._errors import Error
+from ...schema.base import NDArray
+from ..request import Request
+from .candidates import is_training_graph, output_candidates, sources_among
+from .declared import describe
+from .decoding.layout import Decoder, Kind, decoders
+from .decoding.outputs import named_outputs
+from .decoding.teacher import OUTPUTS, Teacher, encoder_tensors, teacher_of
+from .facts import GraphFacts
+from .feeds import feeds_of
+from .graph import Tensor, TfGraph, all_inputs
+
+_DECODED = ("ids", "lengths")
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[tuple[str, Tensor | None], ...]  # with no tensor, it is an output of the teacher's decoder
+    feeds: dict[Tensor, NDArray]
+    teacher: Teacher | None
+    needed: list[Tensor]  # all that the outputs may depend on, short of the inputs and the feeds
+
+
+def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts) -> Endpoints:
+    signature, feeds = graph.signature, feeds_of(graph, facts)
+    named = [graph.tensor(name, signature and signature.inputs) for name in request.inputs or ()]
+    if repeated := [each for each in named if each in feeds or named.count(each) > 1]:
+        raise Error(f"{str(repeated[0])!r} is named twice among the inputs and the feeds")
+    offered = [each for each in signature.inputs.values() if each not in feeds] if signature and not named else []
+    cuts = {*named, *offered, *feeds}
+    outputs, taught = _outputs(graph, request.outputs, facts)
+    teacher = taught and teacher_of(graph, taught, feeds)
+    roots = [tensor for _, tensor in outputs if tensor is not None]
+    reached = graph.upstream(roots, all_inputs, cuts) + (encoder_tensors(graph, teacher, cuts) if teacher else [])
+    inferred = {*sources_among(graph, reached), *(each for each in offered if each in reached)} - feeds.keys()
+    inputs = named or sorted(inferred, key=lambda each: (graph[each].position, each))
+    if not inputs:
+        raise Error("the outputs depend on no placeholder; name the tensors at which data enters as inputs")
+    return Endpoints(tuple(inputs), outputs, feeds, teacher, [each for each in reached if each not in cuts])
+
+
+def _outputs(
+    graph: TfGraph, names: Sequence[str] | None, facts: GraphFacts
+) -> tuple[tuple[tuple[str, Tensor | None], ...], Decoder | None]:
+    """The outputs, and the teacher-forced decoder that is to give those with no tensor."""
+    keys = graph.signature.outputs if graph.signature else {}
+    roles = [name for name in names or () if name in OUTPUTS and name not in keys]
+    if all(name in graph.nodes for name in roles):
+        roles = []
+    if not names and keys and facts.start_token is None:
+        return tuple((str(tensor), tensor) for tensor in keys.values()), None
+    decoder = _chosen_decoder(graph, facts) if roles or not names else None
+    if decoder is None and not names:
+        return tuple((str(tensor), tensor) for tensor in _inferred_outputs(graph)), None
+    is_taught = decoder is not None and decoder.kind is Kind.TEACHER_FORCED
+    own: dict[str, Tensor | None] = {}
+    if decoder:
+        own |= (
+            dict.fromkeys((*_DECODED, "scores" if facts.beam_width else "logits"))
+            if is_taught
+            else named_outputs(graph, decoder)
+        )
+    if not names and graph.form == "frozen graph" and not is_taught:
+        return tuple((str(tensor), tensor) for tensor in _inferred_outputs(graph)), None
+    outputs = []
+    for name in names or _DECODED:
+        if decoder and name in OUTPUTS and name not in own:
+            raise Error(f"this decoder has no output {name!r}; it has {', '.join(own)}")
+        tensor = own[name] if name in own else graph.tensor(name, keys)
+        outputs.append((name if name in own else str(tensor), tensor))
+    return tuple(outputs), decoder if is_taught else None
+
+
+def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
+    """An inference decoder, unless the facts say how to decode and there is a teacher-forced one to do it with."""
+    found = decoders(graph)
+    taught = [decoder for decoder in found if decoder.kind is Kind.TEACHER_FORCED]
+    free = [decoder for decoder in found if decoder not in taught]
+    chosen = taught if taught and (not free or None not in (facts.start_token, facts.end_token)) else free
+    if len(chosen) > 1 and facts.beam_width is not None:
+        chosen = [decoder for decoder in chosen if (decoder.kind is Kind.BEAM) == bool(facts.beam_width)] or chosen
+    if len(chosen) > 1:
+        tensors = [tensor for decoder in free for tensor in named_outputs(graph, decoder).values()]
+        names = ", ".join(f"{decoder.frame.name} ({decoder.kind.value})" for decoder in chosen)
+        raise Error(f"the graph has several decoders, {names}; {_choose_among(graph, tensors)}")
+    return chosen[0] if chosen else None
+
+
+def _inferred_outputs(graph: TfGraph) -> list[Tensor]:
+    """The only candidate, all those of a frozen graph, or all if each was given a name by tf.identity."""
+    candidates = output_candidates(graph)
+    is_pruned = graph.form == "frozen graph" and not is_training_graph(graph)
+    if candidates and (len(candidates) == 1 or is_pruned or all(graph[each].op == "Identity" for each in candidates)):
+        return candidates
+    raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, candidates)}")
+
+
+def _choose_among(graph: TfGraph, tensors: Collection[Tensor]) -> str:
+    listed = [describe(graph, tensor) for tensor in tensors]
+    shown = listed if len(listed) <= 20 else [*listed[:10], "...", *listed[-10:]]
+    return "name them with outputs=[...] or --output" + (f". Candidates: {'; '.join(shown)}" if shown else "")

@@ -1,0 +1,53 @@
+"""Constants that take the place of tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._errors import Error
+from ...schema.base import STORED_TYPE, NDArray, kind_of, stored
+from .control_flow import PASS_THROUGH
+from .declared import describe, port_type, shape_of, type_name
+from .facts import GraphFacts
+from .graph import Tensor, TfGraph
+
+_SCALING_OPS = ("Mul", "Add", "AddV2", "Identity")
+
+
+def feeds_of(graph: TfGraph, facts: GraphFacts) -> dict[Tensor, NDArray]:
+    values: dict[Tensor, Any] = {} if facts.dropout else _keeping_everything(graph)
+    values |= {graph.tensor(name): value for name, value in (facts.feeds or {}).items()}
+    return {tensor: _as_declared(graph, tensor, value) for tensor, value in values.items()}
+
+
+def _as_declared(graph: TfGraph, tensor: Tensor, value: Any) -> NDArray:
+    problem = Error(
+        f"the fact feeds gives {value!r:.80} for {describe(graph, tensor)}; give numbers of that type and shape"
+    )
+    try:
+        given = stored(value)
+    except (Error, ValueError, TypeError):
+        raise problem from None
+    name, shape = type_name(graph, tensor), shape_of(graph, tensor)
+    with np.errstate(invalid="ignore"):
+        array = given.astype(STORED_TYPE[kind_of(port_type(name))]) if name else given
+    fits = shape is None or (len(shape) == array.ndim and all(a in (None, b) for a, b in zip(shape, array.shape)))
+    if not fits or not np.array_equal(array, given):
+        raise problem
+    return array
+
+
+def _keeping_everything(graph: TfGraph) -> dict[Tensor, float]:
+    """The rate of every dropout as 0, or its keep probability as 1."""
+    draws = [node.name for node in graph.nodes.values() if node.op == "RandomUniform"]
+    noise = graph.downstream(draws, lambda node: node.op in _SCALING_OPS)
+    found = {}
+    for name in noise:
+        for reader in graph.consumers[name]:
+            compares = reader.op == "GreaterEqual"
+            others = [each for each in (reader if compares else graph[name]).inputs if each.node not in noise]
+            if (compares or reader.op == "Floor") and len(others) == 1:
+                setting = graph.behind(others[0], PASS_THROUGH)
+                if len(graph.consumers[setting.name]) > 1:  # it must also be what the kept entries are scaled by
+                    found[Tensor(setting.name)] = 0.0 if compares else 1.0
+    return found

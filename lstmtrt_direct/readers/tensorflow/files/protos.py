@@ -1,0 +1,68 @@
+"""Parses a graph file. It is never imported into TensorFlow, which no longer has the contrib ops."""
+
+from pathlib import Path
+from typing import Any
+
+from ...._errors import Error, Unsupported
+from ...._limits import MAX_TENSOR_BYTES, check_limit
+from ..graph import Signature, Tensor, TfGraph
+from .content import Content, content_of, head_of, text_content
+from .framework import tensorflow
+
+_MESSAGES = {
+    Content.GRAPH: ("framework.graph_pb2", "frozen graph"),
+    Content.META_GRAPH: ("protobuf.meta_graph_pb2", "checkpoint"),
+    Content.SAVED_MODEL: ("protobuf.saved_model_pb2", "SavedModel"),
+}
+
+
+def load_graph(path: Path) -> TfGraph:
+    content = content_of(path)
+    if content not in _MESSAGES:
+        raise Error("this should be a graph, but it is a part of a checkpoint; copy or download the model again")
+    module, form = _MESSAGES[content]
+    message = _parsed(path, getattr(tensorflow(f"tensorflow.core.{module}"), content.value)())
+    if content is Content.GRAPH:
+        return TfGraph(message.node, form)
+    meta_graph = _served(message) if content is Content.SAVED_MODEL else message
+    if meta_graph.HasField("object_graph_def"):
+        raise Unsupported(
+            "this is a TensorFlow 2 SavedModel, whose traced functions are not translated. Give the live Keras model, "
+            "or save it as .keras or .h5. A SavedModel that Keras 2 wrote works too, with its keras_metadata.pb"
+        )
+    return TfGraph(meta_graph.graph_def.node, form, _signature(meta_graph), meta_graph.saver_def.restore_op_name)
+
+
+def _parsed(path: Path, message: Any) -> Any:
+    from google.protobuf import text_format
+    from google.protobuf.message import DecodeError
+
+    check_limit("the size of the graph file", path.stat().st_size, MAX_TENSOR_BYTES)
+    try:
+        if text_content(head_of(path)):
+            text_format.Parse(path.read_text(encoding="utf-8-sig"), message, allow_unknown_field=True)
+        else:
+            message.ParseFromString(path.read_bytes())
+    except (DecodeError, text_format.Error, ValueError, RecursionError) as error:
+        raise Error(f"the graph is damaged or cut short ({str(error)[:200]}); copy or download it again") from None
+    return message
+
+
+def _served(saved_model: Any) -> Any:
+    graphs = list(saved_model.meta_graphs)
+    served = [graph for graph in graphs if list(graph.meta_info_def.tags) == ["serve"]] or graphs
+    if len(served) != 1:
+        tags = [list(graph.meta_info_def.tags) for graph in graphs]
+        raise Error(f"the SavedModel has graphs tagged {tags}; export it with one graph tagged 'serve'")
+    return served[0]
+
+
+def _signature(meta_graph: Any) -> Signature | None:
+    signatures = {name: each for name, each in meta_graph.signature_def.items() if not name.startswith("__")}
+    chosen = next(iter(signatures.values())) if len(signatures) == 1 else signatures.get("serving_default")
+    if chosen is None:
+        return None
+    inputs, outputs = (
+        {key: Tensor.parse(side[key].name) for key in sorted(side)} for side in (chosen.inputs, chosen.outputs)
+    )
+    return Signature(inputs, outputs)

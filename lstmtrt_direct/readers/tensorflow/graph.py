@@ -1,0 +1,138 @@
+"""A TensorFlow graph as plain Python objects, and walks over it."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..._errors import Error
+from ..._limits import MAX_NODES, check_limit
+
+IDENTITIES = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics"})
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})  # they read no entries
+_REQUIRED = object()
+
+
+class Tensor(NamedTuple):
+    node: str
+    port: int = 0
+
+    @classmethod
+    def parse(cls, name: str) -> "Tensor":
+        node, colon, port = name.rpartition(":")
+        return cls(node, int(port)) if colon and port.isdecimal() and len(port) < 10 else cls(name)
+
+    def __str__(self) -> str:
+        return f"{self.node}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class TfNode:
+    name: str
+    op: str
+    inputs: tuple[Tensor, ...]
+    controls: tuple[str, ...]
+    position: int
+    attributes: Any
+
+    def attr(self, name: str, default: Any = _REQUIRED) -> Any:
+        """An attribute as a Python value, or as its message if it is a tensor or a shape. Files may omit defaults."""
+        value = self.attributes.get(name)
+        field = None if value is None else value.WhichOneof("value")
+        if field is None:
+            if default is _REQUIRED:
+                raise Error(f"the {self.op} op {self.name!r} lacks its attribute {name}; the file is damaged")
+            return default
+        if field == "list":
+            return next((list(entries) for _, entries in value.list.ListFields()), [])
+        return value.s.decode(errors="replace") if field == "s" else getattr(value, field)
+
+    def input(self, index: int) -> Tensor:
+        if index >= len(self.inputs):
+            raise Error(f"the {self.op} op {self.name!r} lacks its input {index}; the file is damaged")
+        return self.inputs[index]
+
+
+class TfGraph:
+    def __init__(
+        self, protos: Sequence[Any], form: str, signature: Signature | None = None, restore_op: str = ""
+    ) -> None:
+        check_limit("the number of nodes", len(protos), MAX_NODES)
+        self.form, self.signature, self.restore_op = form, signature, restore_op
+        self.nodes: dict[str, TfNode] = {}
+        self.consumers: dict[str, list[TfNode]] = defaultdict(list)
+        for position, proto in enumerate(protos):
+            names = list(proto.input)
+            inputs = tuple(Tensor.parse(name) for name in names if not name.startswith("^"))
+            controls = tuple(name[1:] for name in names if name.startswith("^"))
+            op = proto.op.removeprefix("Ref")  # RefSwitch and its like pass on reference variables
+            node = TfNode(proto.name, op, inputs, controls, position, proto.attr)
+            if not node.name or not op or self.nodes.setdefault(node.name, node) is not node:
+                raise Error(f"node {position} ({node.name!r}) has no op, or no name of its own; the file is damaged")
+            for producer in dict.fromkeys(tensor.node for tensor in inputs):
+                self.consumers[producer].append(node)
+        if not self.nodes:
+            raise Error("the graph has no nodes; the file is damaged")
+
+    def __getitem__(self, key: Tensor | str) -> TfNode:
+        name = key.node if isinstance(key, Tensor) else key
+        if name not in self.nodes:
+            raise Error(f"the graph refers to a node {name!r} that it does not hold; the file is damaged")
+        return self.nodes[name]
+
+    def tensor(self, name: str, keys: Mapping[str, Tensor] | None = None) -> Tensor:
+        """The tensor that a user names: "x:0", "x", or one of a signature's `keys`."""
+        tensor = (keys or {}).get(name) or Tensor.parse(str(name))
+        if tensor.node not in self.nodes:
+            close = difflib.get_close_matches(tensor.node, list(self.nodes)[:20_000], n=3)
+            hint = f"did you mean {' or '.join(repr(f'{each}:0') for each in close)}? " if close else ""
+            raise Error(f"the graph has no tensor {name!r}; {hint}`lstmtrt inspect` lists its inputs and outputs")
+        return tensor
+
+    def behind(self, tensor: Tensor, ops: Iterable[str] = IDENTITIES) -> TfNode:
+        """The node that makes a tensor, looking back through `ops` along their first inputs."""
+        for _ in self.nodes:
+            node = self[tensor]
+            if node.op not in ops:
+                return node
+            tensor = node.input(0)
+        raise Error(f"the graph has a cycle at {tensor.node!r}; the file is damaged")
+
+    def upstream(
+        self, tensors: Iterable[Tensor], follow: Callable[[TfNode], Iterable[Tensor]], cuts: Iterable[Tensor] = ()
+    ) -> list[Tensor]:
+        """The tensors, and all that they are made from up to the cuts, nearest first."""
+        found = list(dict.fromkeys(tensors))
+        seen, stops = set(found), set(cuts)
+        for tensor in found:  # it grows meanwhile
+            if tensor not in stops:
+                new = [each for each in dict.fromkeys(follow(self[tensor])) if each not in seen]
+                seen.update(new)
+                found += new
+        return found
+
+    def downstream(self, names: Iterable[str], passes: Callable[[TfNode], bool] = lambda node: True) -> set[str]:
+        """The nodes, and all that read them by way of nodes that pass."""
+        found = set(names)
+        pending = list(found)
+        while pending:
+            new = [node.name for node in self.consumers[pending.pop()] if node.name not in found and passes(node)]
+            found.update(new)
+            pending += new
+        return found
+
+
+def all_inputs(node: TfNode) -> tuple[Tensor, ...]:
+    return node.inputs
+
+
+def entry_inputs(node: TfNode) -> tuple[Tensor, ...]:
+    """The inputs whose entries, not just their shape, reach the node's outputs."""
+    return () if node.op in SHAPE_OPS else node.inputs

@@ -1,0 +1,1 @@
+"""While loops: their bodies, and those that run cells over a sequence."""

@@ -1,0 +1,118 @@
+"""Loops that run for a counted number of steps, as those of dynamic_rnn, tf.scan and tf.keras do."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+from ...._errors import Unsupported
+from ....schema import Dim, Value, compose, dims
+from ..cells.recognise import with_cells
+from ..control_flow import LoopVariable
+from ..idioms.sequences import extreme_of
+from ..ops import Result
+from ..ops.tensor_arrays import Stacked
+from ..pending import unavailable
+from ..shapes import known_size
+from ..values import chained, substitute, with_number
+from .body import Body
+from .recurrence import Recurrence
+
+_MOST_UNROLLED_STEPS = 256
+
+
+def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
+    steps, open_limits = _step_count(body)
+    arrays = {variable: written for variable in wanted if (written := body.written(variable))}
+    finals = [body.current(variable) for variable in wanted if variable not in arrays]
+    elements = [written.element for written in arrays.values()]
+    updates = body.states(
+        [*elements, *finals], lambda old: None if body.is_counter(old) else body.updated(body.variables[old])
+    )
+    roots = [*updates.values(), *elements]
+    roots = with_cells(roots, body.varying(roots))
+    updates, elements = dict(zip(updates, roots)), roots[len(updates) :]
+    try:
+        sequences, last = _as_recurrence(body, steps, open_limits, updates, elements, finals)
+    except Unsupported as error:
+        if not isinstance(steps, int) or steps > _MOST_UNROLLED_STEPS:
+            raise Unsupported(
+                f"this while loop cannot become a recurrent layer: {error}. Such a loop is unrolled instead if its "
+                f"time axis is fixed in the graph, at no more than {_MOST_UNROLLED_STEPS} steps"
+            ) from None
+        body.builder.note("changed", f"{body.frame.name} was unrolled for {steps} steps, because {error}")
+        sequences, last = _unrolled(body, steps, open_limits, updates, elements, finals)
+    results: dict[LoopVariable, Result] = {body.variables[old]: new for old, new in zip(finals, last)}
+    for (variable, written), sequence in zip(arrays.items(), sequences):
+        if written.size is None and open_limits:
+            raise Unsupported("the length of this loop's output depends on the entries of an input")
+        results[variable] = Stacked(compose.pad(sequence, 0, 0, 0 if written.size is None else written.size - steps))
+    return results
+
+
+def _step_count(body: Body) -> tuple[Dim, list[Value]]:
+    """The most steps that the shapes allow, and the limits that may stop the loop sooner."""
+    limits, others = body.bounds()
+    sizes = {term: known_size(term) for limit in limits for term in _terms_of_minimum(limit)}
+    counts = [size for size in sizes.values() if size is not None]
+    if others or not counts:
+        raise Unsupported("only while loops that count through a sequence, or that decode, are translated")
+    steps = reduce(dims.minimum, counts)
+    body.builder.sizes.require(steps, ">=", 1, "the loop must run at least once")
+    return steps, [term for term, size in sizes.items() if size is None]
+
+
+def _terms_of_minimum(limit: Value) -> list[Value]:
+    return [limit] if known_size(limit) is not None else chained(limit, "min")
+
+
+def _as_recurrence(
+    body: Body,
+    steps: Dim,
+    open_limits: Sequence[Value],
+    updates: Mapping[Value, Value],
+    elements: Sequence[Value],
+    finals: Sequence[Value],
+) -> tuple[list[Value], list[Value]]:
+    recurrence = Recurrence(body, steps, updates, elements)
+    # dynamic_rnn stops at the longest length. Going on changes nothing if every later step is padding.
+    for limit in open_limits:
+        at_least_one = with_number(limit, "max")
+        longest = extreme_of(at_least_one[0] if at_least_one and at_least_one[1] <= 1 else limit, "max")
+        if longest is None or longest is not recurrence.lengths or not all(map(recurrence.pads_with_zeros, elements)):
+            raise Unsupported("when it stops depends on the entries of an input")
+
+    def final(variable: Value) -> Value:
+        if variable in updates and (not open_limits or recurrence.is_state(variable)):
+            return recurrence.final(variable)
+        why = "this loop's final value depends on when it stops"
+        return (
+            unavailable(body.builder, variable.kind, variable.shape, why)
+            if open_limits
+            else body.builder.operand(steps)
+        )
+
+    return [recurrence.sequence(element) for element in elements], [final(variable) for variable in finals]
+
+
+def _unrolled(
+    body: Body,
+    steps: int,
+    open_limits: Sequence[Value],
+    updates: Mapping[Value, Value],
+    elements: Sequence[Value],
+    finals: Sequence[Value],
+) -> tuple[list[Value], list[Value]]:
+    counters = [value for value in list(body.variables) if body.is_counter(value)]
+    if any(variable in counters for variable in finals):
+        raise Unsupported("this loop's counter is used after it")
+    state = {old: body.initial(body.variables[old]) for old in updates}
+    written: list[Sequence[Value]] = []
+    for index in range(steps):
+        count = body.builder.constant(index)
+        given = state | dict.fromkeys(counters, count)
+        step = substitute([*updates.values(), *elements], given.get)
+        for limit in open_limits:
+            olds = [*state.values(), *[0] * len(elements)]
+            step = [compose.where(count < limit, new, old).cast(new.kind) for new, old in zip(step, olds)]
+        state = dict(zip(updates, step))
+        written.append(step[len(updates) :])
+    return [compose.stack(sequence, 0) for sequence in zip(*written)], [state[variable] for variable in finals]

@@ -1,0 +1,20 @@
+"""One translator for each TensorFlow op. Importing a module enters its ops in the table."""
+
+from . import (
+    arithmetic,
+    beam_search,
+    dropout,
+    fused_cells,
+    indexing,
+    layout,
+    networks,
+    reductions,
+    sources,
+    tensor_arrays,
+)
+from .table import TRANSLATORS, Call, Result, Special
+
+__all__ = [
+    "TRANSLATORS", "Call", "Result", "Special", "arithmetic", "beam_search", "dropout", "fused_cells", "indexing", "layout",
+    "networks", "reductions", "sources", "tensor_arrays",
+]  # fmt: skip

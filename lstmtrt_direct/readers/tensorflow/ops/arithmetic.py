@@ -1,0 +1,144 @@
+"""Ops that work entry by entry, and matrix products."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from ...._errors import Unsupported
+from ....schema import Activation, Value, compose, dims
+from ....schema.activation import RELU, SELU, SIGMOID, TANH
+from ....schema.base import kind_of
+from ..declared import port_type, type_name
+from ..graph import Tensor
+from ..shapes import known
+from ..values import number
+from .table import Call, translates
+
+_EXP = Activation(name="exp")
+_ACTIVATIONS = {
+    "Sigmoid": SIGMOID, "Tanh": TANH, "Relu": RELU, "Selu": SELU, "Exp": _EXP,
+    "Relu6": Activation(name="clip", alpha=0, beta=6), "Elu": Activation(name="elu", alpha=1),
+    "Softplus": Activation(name="softplus"), "Softsign": Activation(name="softsign"),
+    "swish_f32": Activation(name="silu"),
+}  # fmt: skip
+_UNARY: dict[str, Callable[[Value], Value]] = {
+    "Neg": operator.neg,
+    "LogicalNot": operator.invert,
+    "Abs": lambda x: x.unary("abs"),
+    "Sign": lambda x: x.unary("sign"),
+    "Log": lambda x: x.unary("log"),
+    "Log1p": lambda x: (x + 1).unary("log"),
+    "Expm1": lambda x: x.activate(_EXP) - 1,
+    "Sqrt": lambda x: x.unary("sqrt"),
+    "Rsqrt": lambda x: 1 / x.unary("sqrt"),
+    "Square": lambda x: x * x,
+    "Reciprocal": lambda x: 1 / x,
+    "Inv": lambda x: 1 / x,
+    "Erf": lambda x: x.unary("erf"),
+    "Sin": lambda x: x.unary("sin"),
+    "Cos": lambda x: x.unary("cos"),
+    "Floor": lambda x: x.unary("floor"),
+    "Ceil": lambda x: x.unary("ceil"),
+    "Rint": lambda x: x.unary("round"),
+    "Round": lambda x: x if x.kind == "int" else x.unary("round"),
+}
+
+
+def _truncated_quotient(a: Value, b: Value) -> Value:
+    sizes = [known(a), known(b)]
+    if all(each is not None and all(dims.bounds(size)[0] >= 0 for size in each.flat) for each in sizes):
+        return a // b
+    return a.unary("abs") // b.unary("abs") * a.unary("sign") * b.unary("sign")
+
+
+def _squared_difference(a: Value, b: Value) -> Value:
+    difference = a - b
+    return difference * difference
+
+
+_BINARY: dict[str, Callable[[Value, Value], Value]] = {
+    "Add": operator.add,
+    "AddV2": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "RealDiv": operator.truediv,
+    "Div": lambda a, b: _truncated_quotient(a, b) if a.kind == "int" else a / b,
+    "DivNoNan": lambda a, b: compose.where(b.equal(0), 0, a / compose.where(b.equal(0), 1, b)),
+    "FloorDiv": operator.floordiv,
+    "FloorMod": lambda a, b: a - a // b * b,
+    "Pow": lambda a, b: (a**b).unary("round").cast("int") if a.kind == "int" else a**b,
+    "Minimum": lambda a, b: a.binary("min", b),
+    "Maximum": lambda a, b: a.binary("max", b),
+    "SquaredDifference": _squared_difference,
+    "Less": operator.lt,
+    "Greater": operator.gt,
+    "GreaterEqual": lambda a, b: ~(a < b),
+    "LessEqual": lambda a, b: ~(a > b),
+    "Equal": Value.equal,
+    "NotEqual": lambda a, b: ~a.equal(b),
+    "LogicalAnd": operator.and_,
+    "LogicalOr": operator.or_,
+}
+
+
+@translates(*_ACTIVATIONS)
+def activation(call: Call, x: Value) -> Value:
+    return x.cast("float").activate(_ACTIVATIONS[call.node.op]).cast(x.kind)
+
+
+@translates("LeakyRelu")
+def leaky_relu(call: Call, x: Value) -> Value:
+    return x.activate(Activation(name="leaky_relu", alpha=number(np.float32([call.attr("alpha", 0.2)]))))
+
+
+@translates(*_UNARY)
+def unary(call: Call, x: Value) -> Value:
+    return _UNARY[call.node.op](x)
+
+
+@translates(*_BINARY)
+def binary(call: Call, a: Value, b: Value) -> Value:
+    return _BINARY[call.node.op](a, b)
+
+
+@translates("AddN")
+def add_n(call: Call, *terms: Value) -> Value:
+    return reduce(operator.add, terms)
+
+
+@translates("BiasAdd", "BiasAddV1")
+def bias_add(call: Call, x: Value, bias: Value) -> Value:
+    channels_first = call.attr("data_format", "NHWC") == "NCHW"
+    return x + (bias.reshape(-1, *[1] * (x.rank - 2)) if channels_first else bias)
+
+
+@translates("ClipByValue")
+def clip(call: Call, x: Value, low: Value, high: Value) -> Value:
+    return x.binary("min", high).binary("max", low)
+
+
+@translates("Select", "SelectV2")
+def select(call: Call, condition: Value, yes: Value, no: Value) -> Value:
+    if call.node.op == "Select" and condition.rank == 1:  # the old op picks whole rows
+        condition = condition.reshape(*condition.shape, *[1] * (yes.rank - 1))
+    return compose.where(condition, yes, no)
+
+
+@translates("Cast")
+def cast(call: Call, x: Value) -> Value:
+    target = type_name(call.reading.graph, Tensor(call.node.name)) or "unknown"
+    if target in ("int8", "uint8", "int16", "uint16"):
+        raise Unsupported(f"a cast to {target} wraps around, which an engine does not do")
+    return x.cast(kind_of(port_type(target)))
+
+
+@translates("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def matmul(call: Call, a: Value, b: Value) -> Value:
+    swaps = [
+        call.attr(name, False)
+        for name in (("transpose_a", "transpose_b") if call.node.op == "MatMul" else ("adj_x", "adj_y"))
+    ]
+    left, right = (x.swap(-1, -2) if swap else x for x, swap in zip((a, b), swaps))
+    return (left @ right).cast(a.kind)

@@ -1,0 +1,27 @@
+"""The ops that are translated only as parts of a beam search."""
+
+from ...._errors import Unsupported
+from ....schema import Value, ops
+from ....schema.base import TensorType
+from ..pending import BeamChoices, TopK, uniform
+from ..shapes import number_in
+from ..values import behind, is_op, op_of
+from .table import Call, translates
+
+
+@translates("TopKV2")
+def top_k(call: Call, x: Value, k: Value) -> tuple[Value, ...]:
+    shape = (*x.shape[:-1], number_in(k, "the number of entries"))
+    return call.builder.apply(TopK(types=(x.type.shaped(*shape), TensorType(kind="int", shape=shape))), x)
+
+
+@translates("GatherTree")
+def gather_tree(call: Call, tokens: Value, parents: Value, longest: Value, end_token: Value | None = None) -> Value:
+    roles = [(op.role, op.end_token) if isinstance(op := op_of(x), BeamChoices) else None for x in (tokens, parents)]
+    end = None if end_token is None else uniform(end_token)
+    reduced = behind(longest, ops.Reshape)
+    if roles == [("tokens", end), ("parents", end)] and is_op(reduced, "max") and longest.rank == 1:
+        ids, lengths = tokens.inputs
+        if reduced.inputs == (lengths,) and parents.inputs == tokens.inputs:
+            return ids
+    raise Unsupported("GatherTree is translated only as BeamSearchDecoder uses it, from TensorFlow 1.5 on")

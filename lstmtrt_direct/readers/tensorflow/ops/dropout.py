@@ -1,0 +1,63 @@
+"""Folds dropout away. Its noise is followed as an interval, until a comparison or a floor makes it certain."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...._errors import Unsupported
+from ....schema import Dim, Value, compose
+from ..declared import SOURCES, shape_of
+from ..graph import all_inputs
+from ..pending import uniform
+from ..shapes import sizes_in
+from .table import Call, Result, Special, translates
+
+
+@dataclass(frozen=True)
+class Noise(Special):
+    """Random entries in [low, high)."""
+
+    shape: tuple[Dim, ...]
+    low: float = 0.0
+    high: float = 1.0
+
+    def refusal(self, call: Call) -> str:
+        graph = call.reading.graph
+        switches = [
+            f"{str(tensor)!r}: ..."
+            for tensor in graph.upstream(call.node.inputs, all_inputs)
+            if graph[tensor].op in (*SOURCES, "PlaceholderWithDefault") and not shape_of(graph, tensor)
+        ]
+        feeds = ", ".join(switches or ["'keep_prob:0': 1.0"])
+        return (
+            f"dropout or other noise is switched on. Turn it off with the fact feeds={{{feeds}}} (a keep probability "
+            "of 1.0, a rate of 0.0, a training flag of False) or, if its rate is a constant, with dropout=False"
+        )
+
+
+@translates("RandomUniform")
+def random_uniform(call: Call, shape: Value) -> Noise:
+    return Noise(tuple(sizes_in(shape, "the shape of the noise")))
+
+
+def through_noise(call: Call, inputs: Sequence[Result]) -> Result:
+    """The result of an op that reads noise."""
+    noise = next(each for each in inputs if isinstance(each, Noise))
+    number = next((uniform(each) for each in inputs if isinstance(each, Value) and not each.rank), None)
+    op = call.node.op
+    if op == "Floor" and noise.high <= math.floor(noise.low) + 1:
+        return _mask(call, noise, float(math.floor(noise.low)))
+    if number is not None:
+        if op in ("Add", "AddV2"):
+            return replace(noise, low=noise.low + number, high=noise.high + number)
+        if op == "Mul" and number > 0:
+            return replace(noise, low=noise.low * number, high=noise.high * number)
+        if inputs[0] is noise and (
+            (op == "GreaterEqual" and noise.low >= number) or (op == "Less" and noise.high <= number)
+        ):
+            return _mask(call, noise, True)
+    raise Unsupported(noise.refusal(call))
+
+
+def _mask(call: Call, noise: Noise, entry: float) -> Value:
+    return compose.full(call.builder, [*map(call.reading.loosened, noise.shape[:1]), *noise.shape[1:]], entry)

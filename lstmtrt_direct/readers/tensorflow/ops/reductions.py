@@ -1,0 +1,39 @@
+"""Ops that look along whole axes."""
+
+from ....schema import Value, compose
+from ....schema.ops.reductions import ReduceName
+from ..shapes import number_in, numbers_in
+from .table import Call, translates
+
+_REDUCTIONS: dict[str, ReduceName] = {
+    "Sum": "sum", "Mean": "mean", "Max": "max", "Min": "min", "Prod": "prod", "All": "min", "Any": "max",
+}  # fmt: skip
+
+
+@translates(*_REDUCTIONS)
+def reduce(call: Call, x: Value, axes: Value) -> Value:
+    distinct = sorted(set(map(x.axis, numbers_in(axes, "the axes"))))
+    if x.shape == (0,) and call.node.op in ("Sum", "Prod"):  # of an empty part of a shape
+        return compose.full(call.builder, [1] * call.attr("keep_dims", False), int(call.node.op == "Prod")).cast(x.kind)
+    return x.reduce(_REDUCTIONS[call.node.op], distinct, call.attr("keep_dims", False)).cast(x.kind)
+
+
+@translates("ArgMax", "ArgMin")
+def argmax(call: Call, x: Value, axis: Value) -> Value:
+    return (x if call.node.op == "ArgMax" else -x).argmax(number_in(axis, "the axis"))
+
+
+@translates("Softmax", "LogSoftmax")
+def softmax(call: Call, x: Value) -> Value:
+    return x.softmax(log=call.node.op == "LogSoftmax")
+
+
+@translates("Cumsum")
+def cumsum(call: Call, x: Value, axis: Value) -> Value:
+    """A product with a triangle of ones."""
+    along = number_in(axis, "the axis")
+    target = compose.arange(call.builder, x.shape[x.axis(along)])
+    source = target.unsqueeze(1)
+    lead = source - target if call.attr("reverse", False) else target - source
+    triangle = lead > (0 if call.attr("exclusive", False) else -1)
+    return (x.move(along, -1) @ triangle).move(-1, along).cast(x.kind)

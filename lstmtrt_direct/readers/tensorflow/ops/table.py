@@ -1,0 +1,60 @@
+"""The table of TensorFlow ops, and what a translator is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ....schema import Builder, Value
+from ..graph import TfNode
+
+if TYPE_CHECKING:
+    from ..reading import Reading
+
+
+class Special:
+    """What an op may give that is not a tensor of the model. Only ops that expect it can take it."""
+
+    def refusal(self, call: Call) -> str:
+        return f"{call.node.op} cannot take this kind of input"
+
+
+Result = Value | Special
+
+
+@dataclass(frozen=True)
+class Call:
+    node: TfNode
+    reading: Reading
+
+    @property
+    def builder(self) -> Builder:
+        return self.reading.builder
+
+    def attr(self, name: str, *default: Any) -> Any:
+        return self.node.attr(name, *default)
+
+
+@dataclass(frozen=True)
+class Translator:
+    """`function` takes the Call and the op's inputs, and gives its output or outputs."""
+
+    function: Callable[..., Result | Sequence[Result]]
+    group: str
+    takes_special: bool
+
+
+TRANSLATORS: dict[str, Translator] = {}
+F = TypeVar("F", bound=Callable[..., Result | Sequence[Result]])
+
+
+def translates(*names: str, takes_special: bool = False) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        translator = Translator(function, function.__module__.rpartition(".")[2].replace("_", " "), takes_special)
+        for name in names:
+            if TRANSLATORS.setdefault(name, translator) is not translator:
+                raise TypeError(f"two translators claim {name}")
+        return function
+
+    return register

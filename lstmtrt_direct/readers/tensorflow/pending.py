@@ -1,0 +1,151 @@
+"""Ops that exist only while a graph is read. They keep a meaning visible until it is matched or spelled out."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from ..._errors import Unsupported
+from ...schema import Builder, Cell, Dim, Value, compose, ops
+from ...schema.base import Kind, TensorType
+from ...schema.op import Op
+from ...schema.sizes import Sizes
+from .values import behind, number, op_of, port_of
+
+
+class Pending(Op):
+    abstract: ClassVar[bool] = True
+    types: tuple[TensorType, ...]
+
+    def output_types(self, sizes: Sizes, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
+        return self.types
+
+    def lower(self, value: Value) -> Value:
+        """One of this op's outputs, in terms of other ops."""
+        raise NotImplementedError
+
+
+class Unavailable(Pending):
+    """A tensor that has a type and a shape, but entries that no output may depend on."""
+
+    abstract: ClassVar[bool] = True
+    why: str
+
+    def lower(self, value: Value) -> Value:
+        raise Unsupported(self.why)
+
+
+class Carried(Unavailable):
+    """A loop variable, as one step sees it."""
+
+    abstract: ClassVar[bool] = True
+    why: str = "a variable of this while loop is used in a way that is not translated"
+
+
+class TopK(Unavailable):
+    """The largest entries along the last axis, and their indices."""
+
+    abstract: ClassVar[bool] = True
+    why: str = "TopKV2 is translated only as a part of the beam search of tf.contrib.seq2seq"
+
+
+class BeamChoices(Unavailable):
+    """The tokens or the parents that a beam search chose at each step. Inputs: its final ids and lengths."""
+
+    abstract: ClassVar[bool] = True
+    why: str = "the choices of a beam search are available only after back-tracking; use its predicted_ids"
+    role: str
+    end_token: int
+
+
+class Padded(Pending):
+    """A decoder's output, whose time axis goes by a name while the graph is read, so that its uses can be seen."""
+
+    abstract: ClassVar[bool] = True
+
+    def lower(self, value: Value) -> Value:
+        return value.inputs[0]
+
+
+class Zeros(Pending):
+    """A zero state. As a constant it would be folded into the first step of an unrolled cell, and hide that cell."""
+
+    abstract: ClassVar[bool] = True
+
+    def lower(self, value: Value) -> Value:
+        return compose.full(value.builder, value.shape, 0.0)
+
+
+class Reverse(Pending):
+    """Inputs: x and, to reverse each row within its length, the lengths."""
+
+    abstract: ClassVar[bool] = True
+    axis: int
+    batch_axis: int | None = None
+
+    def lower(self, value: Value) -> Value:
+        x, *lengths = value.inputs
+        if self.batch_axis is None:
+            return x.flip(self.axis)
+        time = along(compose.arange(value.builder, x.shape[self.axis]), self.axis, x.rank)
+        length = along(lengths[0], self.batch_axis, x.rank)
+        return x.take_along(compose.where(time < length, length - 1 - time, time), self.axis)
+
+
+class GatherNd(Pending):
+    abstract: ClassVar[bool] = True
+
+    def lower(self, value: Value) -> Value:
+        table, indices = value.inputs
+        depth = table.rank - (value.rank - indices.rank + 1)
+        flat = indices.index(-1, 0)
+        for axis in range(1, depth):
+            flat = flat * table.shape[axis] + indices.index(-1, axis)
+        return table.reshape(-1, *table.shape[depth:]).take(flat)
+
+
+class BlockLstm(Pending):
+    """Inputs: x, a scalar count of steps to run, h and c. Outputs: h and c at every step, zero past that count."""
+
+    abstract: ClassVar[bool] = True
+    cell: Cell
+    runs: dict[Any, Any] = Field(default_factory=dict)  # lengths -> y, h and c, so that those share one node
+
+    def lower(self, value: Value) -> Value:
+        x, steps, *state = value.inputs
+        if port_of(value) == 1:
+            raise Unsupported("the cell state is available after the last step only, not at every step")
+        return compose.recurrent(self.cell, x, unless_zero(state), lengths=steps.broadcast(x.shape[1]))[0]
+
+
+def unavailable(builder: Builder, kind: Kind, shape: Sequence[Dim], why: str) -> Value:
+    return builder.apply(Unavailable(types=(TensorType(kind=kind, shape=tuple(shape)),), why=why))[0]
+
+
+def along(vector: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor of that rank."""
+    return vector.reshape(*(vector.shape[0] if each == axis else 1 for each in range(rank)))
+
+
+def uniform(value: Value) -> float | None:
+    """The number that all the entries are, if that can be seen."""
+    value = behind(value, ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice)
+    if isinstance(op_of(value), Zeros):
+        return 0.0
+    array = value.array
+    if array is None or not array.size or array.flat[0] != array.flat[-1] or (array != array.flat[0]).any():
+        return None
+    return number(array)
+
+
+def unless_zero(state: Sequence[Value]) -> Sequence[Value]:
+    """An initial state as a Recurrent node takes it."""
+    return () if all(uniform(part) == 0 for part in state) else state
+
+
+def lowering(value: Value) -> Value | None:
+    """The alias, for `substitute`, that spells out every pending op."""
+    if value.node is None or not isinstance(op := value.node.op, Pending):
+        return None
+    with value.builder.at(value.node.origin):
+        return op.lower(value)

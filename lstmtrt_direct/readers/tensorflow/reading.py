@@ -1,0 +1,51 @@
+"""What one pass over a graph shares between all its ops."""
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...schema import Builder, Cell, Dim, Value, dims
+from ...schema.base import Kind
+from .facts import GraphFacts
+from .graph import Tensor, TfGraph
+from .pending import unavailable
+from .variables import Variables
+
+_SCRATCH = "unsettled_size_"
+
+
+@dataclass
+class Reading:
+    graph: TfGraph
+    variables: Variables
+    facts: GraphFacts
+    needed: set[str]  # the nodes that the outputs may depend on
+    baked_batch: int | None = None  # a batch size that this pass tries to free
+    builder: Builder = field(default_factory=Builder)
+    given: dict[Tensor, Value] = field(default_factory=dict)  # inputs and feeds
+    loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
+    padded: dict[Dim, int] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
+    fused_cells: dict[Hashable, Cell] = field(default_factory=dict)
+    _names: Iterator[int] = field(default_factory=itertools.count)
+
+    def unknown(self, kind: Kind, shape: Sequence[Dim | None], why: str) -> Value:
+        """A tensor of which only the shape may be used. Its open axes get their sizes from those that they meet."""
+        sizes = [dims.symbol(f"{_SCRATCH}{next(self._names)}") if size is None else size for size in shape]
+        return unavailable(self.builder, kind, sizes, why)
+
+    def loosened(self, size: Dim) -> Dim:
+        """A name in place of a size that may be the baked batch size. It becomes the batch only where it must."""
+        if size != self.baked_batch:
+            return size
+        self.loose.append(dims.symbol(f"{_SCRATCH}{next(self._names)}"))
+        return self.loose[-1]
+
+    def padded_steps(self, max_length: int) -> Dim:
+        steps = dims.symbol(f"decoded_steps_{len(self.padded)}")
+        self.padded[steps] = max_length
+        return steps
+
+
+def is_scratch(size: Dim) -> bool:
+    """Whether a size is a name that `Reading` made up, which no model may keep."""
+    return any(name.startswith(_SCRATCH) for name in dims.names(size))

@@ -1,0 +1,147 @@
+"""Evaluates the tensors of a graph on demand, so that whatever no output needs is never looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ..._errors import Error, Unsupported
+from ...schema import Value, compose
+from .control_flow import branches, is_loop_merge
+from .declared import SOURCES
+from .graph import IDENTITIES, Tensor, TfNode
+from .idioms import simplified
+from .ops import TRANSLATORS, Call, Result, Special
+from .ops.dropout import Noise, through_noise
+from .pending import uniform
+from .reading import Reading
+
+LoopTranslator = Callable[["Scope", TfNode], Mapping[str, Result]]
+_ASSIGNMENTS = ("Assign", "AssignVariableOp")
+
+
+class NoTranslator(Unsupported):
+    """An op that is not in the table. All such ops are listed together afterwards."""
+
+
+def missing_input(tensor: Tensor) -> str:
+    return f"the outputs depend on {str(tensor)!r}; list it among the inputs, or give it a value in the fact feeds"
+
+
+class Scope:
+    """The graph outside any loop. Subclasses evaluate the body of a loop, or a part of the graph a second time."""
+
+    def __init__(self, reading: Reading, translate_loop: LoopTranslator) -> None:
+        self.reading, self.graph, self.builder = reading, reading.graph, reading.builder
+        self.translate_loop = translate_loop
+        self.given: dict[Tensor, Value] = dict(reading.given)
+        self._results: dict[str, Sequence[Result]] = {}
+
+    def value(self, tensor: Tensor) -> Value:
+        result = self.result(tensor)
+        if isinstance(result, Special):
+            raise Unsupported(f"{tensor.node}: {result.refusal(Call(self.graph[tensor], self.reading))}")
+        return result
+
+    def result(self, tensor: Tensor) -> Result:
+        path = [] if self._has(tensor) else [self.graph[tensor]]
+        on_path = set(path)
+        while path:
+            node = path[-1]
+            missing = next((each for each in self.needs(node) if not self._has(each)), None)
+            if missing is None:
+                self._results[node.name] = self.evaluate(node)
+                on_path.remove(path.pop())
+            elif self.graph[missing] in on_path:
+                raise Error(f"the graph has a cycle at {missing.node!r}; the file is damaged")
+            else:
+                path.append(self.graph[missing])
+                on_path.add(path[-1])
+        if tensor in self.given:
+            return self.given[tensor]
+        if tensor.port >= len(self._results[tensor.node]):
+            raise Unsupported(
+                f"output {tensor.port} of the {self.graph[tensor].op} op {tensor.node!r} is not available"
+            )
+        return self._results[tensor.node][tensor.port]
+
+    def results_of(self, node: TfNode) -> Sequence[Result]:
+        first = self.result(Tensor(node.name))
+        return self._results.get(node.name, [first])
+
+    def needs(self, node: TfNode) -> Sequence[Tensor]:
+        """The inputs to evaluate first. Of a conditional with a constant predicate, that is one branch only."""
+        if node.op == "Switch":
+            return node.inputs[:1]
+        if node.op != "Merge" or is_loop_merge(self.graph, node):
+            return node.inputs if node.op in TRANSLATORS else ()
+        predicate, *results = branches(self.graph, node)
+        if not self._has(predicate):
+            return [predicate]
+        side = uniform(self.value(predicate))
+        return results if side is None else [results[bool(side)]]
+
+    def evaluate(self, node: TfNode) -> Sequence[Result]:
+        if node.op == "Exit":
+            self._results.update({name: [result] for name, result in self.translate_loop(self, node).items()})
+            return self._results[node.name]
+        if node.op in ("Enter", "LoopCond", "NextIteration") or is_loop_merge(self.graph, node):
+            raise Error(f"{node.name!r} is inside a while loop, where a graph cannot be cut; name a tensor outside it")
+        inputs = [self.result(tensor) for tensor in self.needs(node)]
+        with self.builder.at(node.name), malformed_as_error(node.op):
+            self._refuse_assignments(node)
+            if node.op == "Switch":
+                return [inputs[0], inputs[0]]
+            if node.op == "Merge" and len(inputs) == 2:
+                predicate, no, yes = map(self.value, branches(self.graph, node))
+                if yes.shape != no.shape:
+                    self._expect_same_shape(yes, no)
+                return [simplified(compose.where(predicate, yes, no))]
+            return inputs if node.op == "Merge" else self._translated(node, inputs)
+
+    def _has(self, tensor: Tensor) -> bool:
+        return tensor in self.given or tensor.node in self._results
+
+    def _translated(self, node: TfNode, inputs: Sequence[Result]) -> Sequence[Result]:
+        if node.op in SOURCES:
+            raise Unsupported(missing_input(Tensor(node.name)))
+        if node.op not in TRANSLATORS:
+            raise NoTranslator(f"{node.op} has no translation")
+        translator, call = TRANSLATORS[node.op], Call(node, self.reading)
+        special = None if translator.takes_special else next((x for x in inputs if isinstance(x, Special)), None)
+        if special is not None and not isinstance(special, Noise):
+            raise Unsupported(special.refusal(call))
+        made = translator.function(call, *inputs) if special is None else through_noise(call, inputs)
+        results = [made] if isinstance(made, Value | Special) else made
+        return [simplified(each) if isinstance(each, Value) and each not in inputs else each for each in results]
+
+    def _expect_same_shape(self, yes: Value, no: Value) -> None:
+        if yes.rank != no.rank:
+            raise Unsupported(f"the branches of this tf.cond have shapes {yes.shape} and {no.shape}")
+        for a, b in zip(yes.shape, no.shape):
+            self.builder.sizes.same(a, b, "the shapes of the two branches of this tf.cond")
+
+    def _refuse_assignments(self, node: TfNode) -> None:
+        """An output that assigns to a variable which it also reads would differ from TensorFlow's on a second call."""
+        waiting, seen = [self.graph[name] for name in node.controls], set()
+        while waiting:
+            if (control := waiting.pop()) in seen:
+                continue
+            seen.add(control)
+            if control.op == "NoOp" or (control.op in IDENTITIES and control.controls):
+                waiting += [self.graph[name] for name in control.controls]
+            elif control.op in _ASSIGNMENTS and (variable := control.input(0)).node in self._results:
+                raise Unsupported(
+                    f"this op stores state in the variable {variable.node!r} for the next call. Make the state "
+                    f"explicit: add {str(variable)!r} to the inputs and {str(control.input(1))!r} to the outputs"
+                )
+
+
+@contextmanager
+def malformed_as_error(what: str) -> Iterator[None]:
+    """Translators trust an op to have the inputs and attributes that TensorFlow gives it."""
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
+        detail = " ".join(str(error).split())[:200]
+        raise Error(f"the inputs or attributes do not fit {what} ({detail}); the file may be damaged") from error
