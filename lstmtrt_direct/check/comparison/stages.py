@@ -1,0 +1,93 @@
+"""The comparisons of a verification: the reference with the source, then our networks with the reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...emit.backend import Precision
+from ...schema import Model
+from ..diagnosis.rounding import fp16_overflow
+from ..diagnosis.search import Search
+from ..frameworks import framework_failures
+from ..frameworks.runner import CannotRun, LayerResult, SourceRunner
+from ..report.findings import Cause, Comparison, RunnerName
+from .errors import TOLERANCES, differences
+from .locating import locate_from_outputs, locate_in_runner, locate_in_source
+from .trial import Stacked, Trial
+
+_TITLES = {"simulation": "Simulated network (on the CPU) and reference", "gpu": "GPU engine and reference"}
+_FADED = 1000
+
+
+@dataclass
+class Stages:
+    precision: Precision
+    comparisons: list[Comparison] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def compare_with_source(self, trial: Trial, expected: Stacked, source: SourceRunner | None) -> None:
+        """Always to fp32's tolerance, so that a low precision cannot hide a wrong convention."""
+
+        def compared(tolerance: float) -> Comparison:
+            title = f"Reference and {'source' if source else 'given outputs'}"
+            outputs = differences(trial, trial.reference, expected, tolerance)
+            return Comparison("reference", "source", title, tolerance, outputs)
+
+        comparison = compared(TOLERANCES["fp32"])
+        if not comparison.ok:
+            search = Search(trial, expected)
+            causes = [mistake.as_cause() for mistake in search.run()]
+            only_rounding = len(causes) == 1 and causes[0].kind.endswith("rounding")
+            if only_rounding and (allowing_for_it := compared(TOLERANCES[self.precision])).ok:
+                self.notes.append(
+                    f"The expected outputs are rounded, so they are held to {self.precision}'s tolerance."
+                )
+                comparison = allowing_for_it
+            else:
+                self.causes += causes
+                self.notes += [] if causes else _without_a_cause(search, comparison)
+                if not only_rounding:
+                    inside = locate_in_source(trial, _layer_results(trial, source), comparison.tolerance)
+                    location = inside or locate_from_outputs(trial, expected, comparison.tolerance)
+                    comparison = replace(comparison, first_difference=location)
+        self.comparisons.append(comparison)
+
+    def compare_with_reference(
+        self, name: RunnerName, trial: Trial, runner: Any, make_runner: Callable[[Model], Any]
+    ) -> None:
+        tolerance = TOLERANCES[self.precision]
+        outputs = differences(trial, trial.run(runner), trial.reference, tolerance)
+        comparison = Comparison(name, "reference", _TITLES[name], tolerance, outputs)
+        if not comparison.ok:
+            comparison = replace(comparison, first_difference=locate_in_runner(trial, make_runner, tolerance))
+        self.comparisons.append(comparison)
+
+    def judge_precision(self, trial: Trial) -> None:
+        networks = [each for each in self.comparisons if each.against == "reference"]
+        agree, on_gpu = all(each.ok for each in networks), any(each.runner == "gpu" for each in networks)
+        if self.precision == "tf32" and not on_gpu:
+            self.notes.append("A simulation does not show TF32 rounding: only a GPU can tell whether tf32 is safe.")
+        elif self.precision == "fp16" and networks and agree:
+            how = "on the GPU" if on_gpu else "in simulation; a GPU rounds at other points, so check there too"
+            self.notes.append(f"fp16 is safe for this model on these inputs, {how}.")
+        elif self.precision == "fp16" and networks:
+            self.notes.append("fp16 is not safe for this model on these inputs; verify with tf32 or fp32 instead.")
+            self.causes += filter(None, [fp16_overflow(trial)])
+
+
+def _layer_results(trial: Trial, source: SourceRunner | None) -> Sequence[LayerResult]:
+    try:
+        with framework_failures():
+            return source.layer_results(trial.calls[0]) if source else ()
+    except CannotRun:  # the outputs alone must then show the layer
+        return ()
+
+
+def _without_a_cause(search: Search, comparison: Comparison) -> list[str]:
+    cut_short = ", and time ran out before the rest; smaller inputs go faster" if search.ran_out else ""
+    notes = [f"No known mistake reproduces the expected outputs ({search.tries} were tried{cut_short})."]
+    for name, errors in comparison.curves[:1]:
+        if errors[0] > max(comparison.tolerance, _FADED * errors[-1]) and max(errors[:2]) == max(errors):
+            notes.append(f"The error of {name} is largest at the start and dies away. Compare the initial states.")
+    return notes

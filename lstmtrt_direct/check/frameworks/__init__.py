@@ -1,0 +1,58 @@
+"""Runs a source in its own framework, where that is live or can be loaded without running code from a data file."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..._errors import located, require
+from ...readers.formats import Format, detect
+from ...schema import Model
+from .runner import CannotRun, SourceRunner
+
+
+def instantiated(source: Any) -> tuple[Any, tuple[str, ...]]:
+    """The module and the file of a file.py:function; any other source as it is.
+
+    The function is called once, because each call may draw other weights.
+    """
+    script, _, function = str(source).rpartition(":") if isinstance(source, str | os.PathLike) else ("", "", "")
+    if not script.endswith(".py") or os.path.exists(source):
+        return source, ()
+    with located(str(source)):
+        require("torch", "torch", "reading file.py:function")
+        from ...readers.torch.files import call_factory
+
+        return call_factory(Path(script), function), (os.path.abspath(script),)
+
+
+def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> SourceRunner:
+    """For a source that `read` has accepted. `examples` show how a module's arguments are nested."""
+    from .keras import KerasRunner, load_keras
+    from .torch import TorchRunner, load_torch
+
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        file_format = detect(path)
+        if file_format in (Format.KERAS_HDF5, Format.KERAS_ARCHIVE):
+            return KerasRunner(load_keras(path, file_format, facts))
+        if file_format not in (Format.TORCHSCRIPT, Format.TORCH_EXPORT):
+            raise CannotRun("this kind of file is read, but never run")
+        source = load_torch(path, file_format)
+    if isinstance(source, Model | dict):
+        raise CannotRun("it has no code to run")
+    if hasattr(source, "get_weights"):
+        return KerasRunner(source)
+    return TorchRunner(source, examples, facts.get("submodule"))
+
+
+@contextmanager
+def framework_failures() -> Iterator[None]:
+    try:
+        yield
+    except CannotRun:
+        raise
+    except Exception as error:  # a framework, or the model's own code, may raise anything
+        reason = " ".join(str(error).split())[:200]
+        raise CannotRun(f"its framework could not run it ({type(error).__name__}: {reason})") from error
