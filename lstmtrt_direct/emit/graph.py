@@ -1,29 +1,41 @@
-"""Emits a graph, in an order that lets as many Recurrent nodes as possible share a loop."""
+"""Emits a graph, in an order that lets as many Recurrent nodes as possible share a loop or a layer."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..passes.simplify import simplified
 from ..schema import Graph, Node, Value, ops
 from . import ops as _plain_emitters  # noqa: F401
 from .decode import emit_decode
 from .network import Network
-from .recurrent.grouping import Stack, loop_groups
+from .recurrent.grouping import loop_groups
 from .recurrent.step import emit_step
 from .recurrent.wavefront import emit_stacks
+from .rnn_v2 import emit_block
+from .rnn_v2.blocks import BlockFinder
+from .rnn_v2.refusals import check_expressible
+
+Group = Sequence[list[Node]]  # the stacks of a loop, or the levels of an RNNv2 layer
+GroupEmitter = Callable[[Network, Group, Mapping[int, Value], Collection[int]], Mapping[int, Value]]
 
 
 def emit_graph(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-    """Add the graph's layers to the network, inside a loop too, and give its outputs."""
-    graph = simplified(graph)
-    return _Schedule(net, graph).run(inputs)
+    """Add the graph's layers to the network, and give its outputs."""
+    return _Schedule(net, simplified(graph), net.options.strategy).run(inputs)
+
+
+def _emit_in_loop(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+    """A loop cannot hold an RNNv2 layer."""
+    return _Schedule(net, simplified(graph), "loop").run(inputs)
 
 
 class _Schedule:
-    def __init__(self, net: Network, graph: Graph) -> None:
-        self.net, self.graph = net, graph
+    def __init__(self, net: Network, graph: Graph, strategy: str) -> None:
+        self.net, self.graph, self.strategy = net, graph, strategy
         self.types = graph.infer(net.sizes)
         net.sizes.place = ""
+        if strategy == "rnn_v2":
+            check_expressible(net.backend, graph, self.types)
         self.values: dict[int, Value] = {}
         self.readers: dict[int, list[Node]] = defaultdict(list)
         for node in graph.nodes:
@@ -38,18 +50,26 @@ class _Schedule:
             waiting = []
             while self.ready:
                 node = self.ready.popleft()
-                if isinstance(node.op, ops.Recurrent) and self.net.options.strategy == "loop":
+                if isinstance(node.op, ops.Recurrent):
                     waiting.append(node)
                 else:
                     with self.net.at(node.place):
                         results = _emit_node(self.net, node, [self.values[value] for value in node.inputs])
                     self._record(dict(zip(node.outputs, results, strict=True)))
-            for stacks in loop_groups(waiting, self.readers, self.types, self.values.__contains__):
-                self._emit_loop(stacks)
+            self._emit_recurrent(waiting)
         return [self.values[value] for value in self.graph.outputs]
 
-    def _emit_loop(self, stacks: Sequence[Stack]) -> None:
-        nodes = [node for stack in stacks for node in stack]
+    def _emit_recurrent(self, nodes: Sequence[Node]) -> None:
+        is_known = self.values.__contains__
+        if self.strategy == "rnn_v2":
+            for block in BlockFinder(self.readers, self.graph.outputs, is_known).blocks(nodes):
+                self._emit_group(emit_block, block)
+        else:
+            for stacks in loop_groups(nodes, self.readers, self.types, is_known):
+                self._emit_group(emit_stacks, stacks)
+
+    def _emit_group(self, emit: GroupEmitter, group: Group) -> None:
+        nodes = [node for part in group for node in part]
         for node in nodes:
             del self.missing[node.outputs]
         needed = {
@@ -59,7 +79,7 @@ class _Schedule:
             if value in self.graph.outputs or any(reader.outputs in self.missing for reader in self.readers[value])
         }
         with self.net.at(", ".join(dict.fromkeys(node.place for node in nodes))):
-            self._record(emit_stacks(self.net, stacks, self.values, needed))
+            self._record(emit(self.net, group, self.values, needed))
 
     def _record(self, results: Mapping[int, Value]) -> None:
         self.values.update(results)
@@ -74,5 +94,5 @@ def _emit_node(net: Network, node: Node, inputs: Sequence[Value]) -> Sequence[Va
     if isinstance(node.op, ops.CellStep):
         return emit_step(net, node.op, inputs)
     if isinstance(node.op, ops.Decode):
-        return emit_decode(net, node.op, inputs, emit_graph)
+        return emit_decode(net, node.op, inputs, _emit_in_loop)
     return net.apply(node.op, *inputs)

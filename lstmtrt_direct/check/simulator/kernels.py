@@ -13,6 +13,8 @@ from .tensors import Array
 Kernel = Callable[..., Any]
 # Reads the settings of a TensorRT layer. The kernel that it returns never calls TensorRT.
 KernelMaker = Callable[[Any], Kernel]
+# Gives a TensorRT layer's input tensors, in the order in which its kernel takes them.
+InputReader = Callable[[Any], list[Any]]
 T = TypeVar("T")
 
 
@@ -20,16 +22,23 @@ T = TypeVar("T")
 class LayerKind:
     trt_class: str
     make_kernel: KernelMaker
+    read_inputs: InputReader
 
 
 LAYER_KINDS: dict[str, LayerKind] = {}
 
 
-def simulates(layer_type: str, trt_class: str) -> Callable[[KernelMaker], KernelMaker]:
+def numbered_inputs(layer: Any) -> list[Any]:
+    return [layer.get_input(i) for i in range(layer.num_inputs)]
+
+
+def simulates(
+    layer_type: str, trt_class: str, read_inputs: InputReader = numbered_inputs
+) -> Callable[[KernelMaker], KernelMaker]:
     def register(make_kernel: KernelMaker) -> KernelMaker:
         if layer_type in LAYER_KINDS:
             raise ValueError(f"{layer_type} is registered twice")
-        LAYER_KINDS[layer_type] = LayerKind(trt_class, make_kernel)
+        LAYER_KINDS[layer_type] = LayerKind(trt_class, make_kernel, read_inputs)
         return make_kernel
 
     return register

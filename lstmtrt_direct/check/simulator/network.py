@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from ..._errors import Error, located
-from . import layout, pointwise, reductions, sources, windows  # noqa: F401  (they fill LAYER_KINDS)
-from .kernels import LAYER_KINDS
+from . import layout, pointwise, reductions, rnn_v2, sources, windows  # noqa: F401  (they fill LAYER_KINDS)
+from .kernels import LAYER_KINDS, numbered_inputs
 from .steps import Iterator, Layer, Loop, Recurrence, Scan
 from .tensors import Tensor, read_tensor
 
@@ -72,18 +72,18 @@ class _Reader:
         kind = self._trt.ILayer.type.fget(layer).name  # Activation and pooling layers give `.type` another meaning.
         if kind not in _BOUNDARIES and kind not in LAYER_KINDS:
             raise Error(f"the simulator does not know {kind} layers; run this network on a GPU")
-        given = [layer.get_input(i) for i in range(layer.num_inputs)]
-        inputs = [None if tensor is None else self.tensor(tensor) for tensor in given]
         outputs = [self.tensor(layer.get_output(i)) for i in range(layer.num_outputs)]
         # get_layer gives a bare ILayer, and setting its class is the only downcast that the bindings offer.
         if kind in _BOUNDARIES:
             trt_class, add_to = _BOUNDARIES[kind]
             layer.__class__ = getattr(self._trt, trt_class)
             loop = self.loops.setdefault(layer.loop.name, Loop(layer.loop.name))
-            add_to(loop, layer, [tensor for tensor in inputs if tensor], outputs)
+            add_to(loop, layer, [self.tensor(each) for each in numbered_inputs(layer) if each is not None], outputs)
         else:
-            layer.__class__ = getattr(self._trt, LAYER_KINDS[kind].trt_class)
-            self.layers.append(Layer(layer.name, LAYER_KINDS[kind].make_kernel(layer), tuple(inputs), tuple(outputs)))
+            known = LAYER_KINDS[kind]
+            layer.__class__ = getattr(self._trt, known.trt_class)
+            inputs = tuple(None if each is None else self.tensor(each) for each in known.read_inputs(layer))
+            self.layers.append(Layer(layer.name, known.make_kernel(layer), inputs, tuple(outputs)))
 
 
 def read_network(trt: ModuleType, network: Any) -> Network:
