@@ -118,7 +118,6 @@ class Backend:
             return network.add_cast(tensor, self.dtype(dtype))
         layer = network.add_identity(tensor)
         layer.set_output_type(0, self.dtype(dtype))
-        layer.get_output(0).dtype = self.dtype(dtype)
         return layer
 
     def pin_type(self, network: Any, output: Any, dtype: str) -> None:

@@ -127,7 +127,8 @@ class Network(Builder):
         """Weights that stay alive as long as this object."""
         if dtype == "float16":
             check_fits_half(array)
-        self.weights.append(np.ascontiguousarray(array, dtype=dtype))
+        # TensorRT 8 knows a type only by NumPy's own dtype object, not by an equal one such as h5py makes.
+        self.weights.append(np.ascontiguousarray(array, dtype=dtype).view(dtype))
         return self.trt.Weights(self.weights[-1])
 
     # Sizes
