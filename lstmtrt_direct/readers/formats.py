@@ -10,6 +10,7 @@ from .._limits import MAX_UNPACKED_BYTES, check_limit
 from ..schema.portable import VERSION_KEY
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_PLAN_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
 _SAFETENSORS_HEADER_LIMIT = 100_000_000
 
 
@@ -40,6 +41,8 @@ def detect(path: Path) -> Format:
     with path.open("rb") as file:
         head = file.read(512)
     refuse_placeholder(head)
+    if head.startswith(_PLAN_MAGICS):
+        raise Error("this is a TensorRT plan, not a model; give the model that it was built from")
     if head.startswith(_HDF5_MAGIC):
         return Format.KERAS_HDF5
     if head.startswith(b"PK\x03\x04"):
@@ -51,6 +54,13 @@ def detect(path: Path) -> Format:
     if path.name in ("saved_model.pb", "keras_metadata.pb") and (path.parent / "keras_metadata.pb").exists():
         return Format.KERAS_SAVED_MODEL
     return Format.TENSORFLOW
+
+
+def is_plan(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in _PLAN_MAGICS
 
 
 def refuse_placeholder(head: bytes) -> None:

@@ -1,10 +1,13 @@
 """What the caller of `read` asked for."""
 
+import ast
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from .._errors import Error
 from ..schema.base import NDArray
@@ -14,6 +17,24 @@ class Facts(BaseModel):
     """What a kind of source does not record. Each reader declares its own facts in a subclass."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_text_or_value(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            if not isinstance(value, str):
+                raise
+            return validate(typed_value(value))
+
+
+def typed_value(text: str) -> Any:
+    """What text spells in JSON or as a Python literal, or else the text itself."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return parse(text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
 
 
 F = TypeVar("F", bound=Facts)

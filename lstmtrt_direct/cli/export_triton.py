@@ -1,0 +1,39 @@
+"""lstmtrt export-triton"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .build import outcome
+from .flags import BuildFlags, SkipVerifying, SourceFlags
+from .verb import Result
+
+
+def export_triton(
+    source: SourceFlags,
+    out: Annotated[str, Option("-o", "--out", metavar="FOLDER", help="The model repository to add the model to.")],
+    options: BuildFlags,
+    name: Annotated[str | None, Option(help="The model's name in Triton. The default is its file's.")] = None,
+    no_verify: SkipVerifying = False,
+) -> Result:
+    """Add a plan or a model to a Triton model repository."""
+    from ..readers.formats import is_plan
+    from ..runtime.engine import Engine
+    from ..runtime.plan import Plan
+    from ..runtime.triton import export_repository
+    from .console import metering, text
+    from .naming import default_name
+    from .subject import Subject, plan_files
+
+    task = source.task(**options.options(), verify=not no_verify)
+    name = name or default_name(task.source)
+    if is_plan(Path(task.source)):
+        task.refuse_settings("a plan")
+        engine = Engine(Plan.load(task.source), [str(path) for path in plan_files(task.source)])
+        written = str(export_repository(engine, out, name))
+        return Result([text(f"Wrote {written}", "bold")], {"path": written})
+    with metering() as meter:
+        meter.stage(f"Reading {task.source}")
+        built = Subject.read(task).build(meter.stage)
+    return outcome(built, str(export_repository(built.engine, out, name) if built.ok else Path(out, name)))

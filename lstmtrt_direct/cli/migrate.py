@@ -1,0 +1,31 @@
+"""lstmtrt migrate"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .flags import BuildFlags, SkipVerifying
+from .verb import Result
+
+
+def migrate(
+    models: Annotated[str, Argument(metavar="MANIFEST.toml|FOLDER", help="A list of models, or a folder to search.")],
+    options: BuildFlags,
+    out: Annotated[str, Option("-o", "--out", metavar="FOLDER", help="Where the plans and the report go.")] = "engines",
+    jobs: Annotated[int | None, Option("-j", "--jobs", min=1, metavar="N", help="Models to build at once.")] = None,
+    timeout: Annotated[int | None, Option(min=1, metavar="SECONDS", help="Give up on a model after this long.")] = None,
+    force: Annotated[bool, Option("--force", help="Build even what is up to date.")] = False,
+    no_verify: SkipVerifying = False,
+) -> Result:
+    """Build and verify many models in parallel."""
+    from .console import metering
+    from .migration.batch import Batch
+    from .migration.listing import list_models
+    from .migration.summary import summarise
+
+    flags = options.options() | ({"verify": False} if no_verify else {})
+    listing = list_models(Path(models), Path(out), flags)
+    with metering() as meter:
+        outcomes = Batch(listing.tasks, Path(out), meter).run(jobs, timeout, force)
+    return summarise(outcomes, listing.passed_over, Path(out))

@@ -1,0 +1,1 @@
+"""`lstmtrt migrate`: a manifest or a folder -> tasks -> one process for each -> a summary."""

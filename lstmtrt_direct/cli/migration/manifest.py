@@ -1,0 +1,87 @@
+"""The TOML that describes models: a whole manifest, or the settings of one model."""
+
+import codecs
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..._errors import Error, located
+from ..._limits import MAX_CONFIG_BYTES, check_limit
+from ..task import Task
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Settings = Mapping[str, Any]
+Entry = tuple[str | None, Task]  # the stated name, if there is one
+
+_FORM = 'list each model under [[model]], with source = "path" and its other settings'
+
+
+def read_manifest(path: Path, flags: Settings) -> list[Entry]:
+    """A model's own settings come before the command's flags, and those before [defaults]."""
+    with located(str(path)):
+        manifest = read_toml(path)
+        defaults, models = manifest.pop("defaults", {}), manifest.pop("model", [])
+        if manifest:
+            raise Error(f"{next(iter(manifest))!r} is neither [defaults] nor [[model]]; {_FORM}")
+        if not models or not isinstance(models, list) or not all(isinstance(each, dict) for each in models):
+            raise Error(f"it lists no models; {_FORM}")
+        if not isinstance(defaults, dict):
+            raise Error("defaults is not a table; write [defaults] once, with settings under it")
+        entries = []
+        for number, settings in enumerate(models, 1):
+            with located(f"model {number}"):
+                entries.append(entry_of(merged(defaults, flags, settings), path.parent))
+    return entries
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        check_limit("its size in bytes", len(content), MAX_CONFIG_BYTES)
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        return dict(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+    except OSError as error:
+        raise Error(f"cannot read it: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise Error(f"byte {error.start} is not UTF-8 text; save the file as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        hint = "; write a path that has backslashes in 'single quotes'" if "\\" in text else ""
+        raise Error(f"it is not valid TOML: {error}{hint}") from error
+
+
+def merged(*layers: Settings) -> dict[str, Any]:
+    """Later layers win. Tables, such as facts and shapes, are merged entry by entry."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            both_tables = isinstance(value, dict) and isinstance(result.get(name), dict)
+            result[name] = result[name] | value if both_tables else value
+    return result
+
+
+def entry_of(settings: Settings, folder: Path) -> Entry:
+    """Paths in a file are relative to its folder."""
+    name = settings.get("name")
+    if not isinstance(name, str | None):
+        raise Error(f"name is {name!r}; give text in quotes")
+    task = Task.of({key: value for key, value in settings.items() if key != "name"})
+    facts = {key: _within(folder, value) if key == "architecture" else value for key, value in task.facts.items()}
+    paths = {"source": _within(folder, task.source), "io": _within(folder, task.io), "facts": facts}
+    return name, task.model_copy(update=paths)
+
+
+def _within(folder: Path, path: Any) -> Any:
+    if not isinstance(path, str):
+        return path
+    if "\0" in path:
+        raise Error(f"the path {path!r} holds a null character")
+    as_written = folder / os.path.expanduser(path)
+    return str(as_written if os.path.lexists(as_written) else folder / os.path.expanduser(path.replace("\\", "/")))

@@ -1,0 +1,42 @@
+"""lstmtrt verify"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from .._errors import Error
+from .flags import BuildFlags, SourceFlags
+from .verb import Result, Status
+
+
+def verify(
+    source: SourceFlags,
+    options: BuildFlags,
+    plan: Annotated[
+        str | None, Option("--plan", metavar="PLAN", help="Run this plan, in place of a new engine. Needs a GPU.")
+    ] = None,
+    reports: Annotated[
+        list[str] | None, Option("-o", "--report", metavar="FILE", help="Also save the report, as .html or .json.")
+    ] = None,
+) -> Result:
+    """Compare outputs, and say where and why they differ."""
+    from ..runtime.cuda import why_no_gpu
+    from ..runtime.engine import load_engine
+    from .console import metering, text
+    from .subject import Subject, plan_files
+
+    task = source.task(**options.options())
+    if plan and (reason := why_no_gpu()):
+        raise Error(f"{plan} cannot run here: {reason}. Without --plan, the same network is simulated")
+    with metering() as meter:
+        meter.stage(f"Reading {task.source}")
+        subject = Subject.read(task)
+        for path in reports or ():
+            subject.check_output(path, *(plan_files(plan) if plan else ()))
+        meter.stage("Verifying")
+        report = subject.verify(load_engine(plan) if plan else None)
+    for path in reports or ():
+        report.save(Path(path))
+    saved = [text(f"Wrote {path}") for path in reports or ()]
+    return Result([report, *saved], report.to_dict(), Status.of_comparison(report.ok))
