@@ -2,10 +2,9 @@
 
 import re
 
-from .control_flow import CONTROL_FLOW_OPS, frames
+from .control_flow import CONTROL_FLOW_OPS
 from .declared import SOURCES, shape_of, type_name
-from .decoding.head import is_gradient
-from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs
+from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient
 from .ops import TRANSLATORS
 
 _TRAINING_OP = re.compile(
@@ -44,7 +43,8 @@ def output_candidates(graph: TfGraph) -> list[Tensor]:
     forward = (
         graph.downstream([each.node for each in layers if each.node in from_data] or data, _reads_entries) - training
     )
-    forward -= _inside_loops(graph, forward)
+    enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
+    forward -= graph.downstream(enters, lambda node: node.op != "Exit")
     last = [
         node
         for node in graph.nodes.values()
@@ -60,12 +60,6 @@ def output_candidates(graph: TfGraph) -> list[Tensor]:
 
 def _reads_entries(node: TfNode) -> bool:
     return node.op not in SHAPE_OPS and not node.op.startswith("TensorArraySize")
-
-
-def _inside_loops(graph: TfGraph, names: set[str]) -> set[str]:
-    entries = (variable.merge for frame in frames(graph, names) for variable in frame.variables)
-    enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
-    return graph.downstream([*entries, *enters], lambda node: node.op != "Exit")
 
 
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._errors import Error
-from .graph import IDENTITIES, Tensor, TfGraph, TfNode
+from .graph import IDENTITIES, Tensor, TfGraph, TfNode, is_gradient
 
 CONTROL_FLOW_OPS = frozenset({"Enter", "Merge", "Switch", "LoopCond", "NextIteration", "Exit"})
 PASS_THROUGH = IDENTITIES | {"Switch", "Enter"}
@@ -40,9 +40,9 @@ def frame_of(graph: TfGraph, exit_node: TfNode) -> Frame:
     return Frame(scope_of(loop_condition.name), loop_condition.input(0), tuple(variables))
 
 
-def frames(graph: TfGraph, names: set[str]) -> list[Frame]:
-    """The loops that these nodes leave, in the graph's order."""
-    exits = (node for node in graph.nodes.values() if node.op == "Exit" and node.name in names)
+def frames(graph: TfGraph) -> list[Frame]:
+    """The loops of the forward pass, in the graph's order."""
+    exits = (node for node in graph.nodes.values() if node.op == "Exit" and not is_gradient(node))
     return list(dict.fromkeys(frame_of(graph, node) for node in exits))
 
 

@@ -30,7 +30,8 @@ class GraphFacts(Facts):
         stated = getattr(self, name)
         if stated is not None and abs(stated - (found or 0)) > 1e-6 * abs(stated):
             raise Error(
-                f"the fact {name}={stated} contradicts the graph, where {place} has {'none' if found is None else found}; "
+                f"the fact {name}={stated} contradicts the graph, where {place} has "
+                f"{'none' if found is None else found}; "
                 "leave the fact out, since the graph records it"
             )
 

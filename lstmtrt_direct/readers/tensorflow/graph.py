@@ -136,3 +136,8 @@ def all_inputs(node: TfNode) -> tuple[Tensor, ...]:
 def entry_inputs(node: TfNode) -> tuple[Tensor, ...]:
     """The inputs whose entries, not just their shape, reach the node's outputs."""
     return () if node.op in SHAPE_OPS else node.inputs
+
+
+def is_gradient(node: TfNode) -> bool:
+    """tf.gradients makes ordinary ops, which only its name scope tells apart."""
+    return any(part.split("_")[0] == "gradients" or part.endswith("_grad") for part in node.name.split("/")[:-1])

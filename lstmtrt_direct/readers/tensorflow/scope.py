@@ -12,7 +12,6 @@ from .declared import SOURCES
 from .graph import IDENTITIES, Tensor, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
-from .ops.dropout import Noise, through_noise
 from .pending import uniform
 from .reading import Reading
 
@@ -109,9 +108,7 @@ class Scope:
             raise NoTranslator(f"{node.op} has no translation")
         translator, call = TRANSLATORS[node.op], Call(node, self.reading)
         special = None if translator.takes_special else next((x for x in inputs if isinstance(x, Special)), None)
-        if special is not None and not isinstance(special, Noise):
-            raise Unsupported(special.refusal(call))
-        made = translator.function(call, *inputs) if special is None else through_noise(call, inputs)
+        made = translator.function(call, *inputs) if special is None else special.through(call, inputs)
         results = [made] if isinstance(made, Value | Special) else made
         return [simplified(each) if isinstance(each, Value) and each not in inputs else each for each in results]
 

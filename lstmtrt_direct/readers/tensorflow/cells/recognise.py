@@ -7,7 +7,7 @@ from ..control_flow import scope_of
 from ..values import ancestry, op_of, substitute
 from .gru import match_gru
 from .lstm import match_lstm
-from .rnn import chosen, match_rnn, recurring
+from .rnn import match_rnn, recurring, unpacked
 from .steps import Search, Step
 
 CELL_KINDS = (
@@ -24,11 +24,9 @@ def with_cells(roots: Sequence[Value], within: Collection[Value] | None = None) 
     aliases = _cell_steps(match_lstm(value, search) or match_gru(value, search) for value in values)
     # A gate looks like a plain RNN, so those are looked for only in what is left.
     left = set(ancestry(roots, lambda value: [aliases[value]] if value in aliases else value.inputs)) - aliases.keys()
-    unsquashed = {chosen(root) for root in roots}
-    outputs = (
-        each for each in values if each in left and (isinstance(op_of(each), ops.Activate) or each in unsquashed)
-    )
-    aliases |= _cell_steps(recurring([step for value in outputs if (step := match_rnn(value, search))]))
+    returned = set(unpacked(roots))
+    outputs = (each for each in values if each in left and (isinstance(op_of(each), ops.Activate) or each in returned))
+    aliases |= _cell_steps(recurring([step for value in outputs if (step := match_rnn(value, search))], returned))
     return substitute(roots, aliases.get)
 
 

@@ -13,17 +13,15 @@ from ..ops import Result
 from ..ops.tensor_arrays import Stacked
 from ..pending import BeamChoices, TopK, unavailable, uniform
 from ..values import ancestry, behind, op_of, with_number
-from .inference import altered, endings, feedback, initially_finished, time_major
+from .inference import altered, counts_steps, endings, feedback, initial_parts, time_major
 from .layout import Decoder
 from .probe import concrete_shape, probe
 from .step import Search, Step, decode, limit_and_bound
 
 _TRIALS = 4
+_NOT_AVAILABLE = "of a beam search, only the predicted ids, the scores and the lengths are available"
+_ROLES = {"float": "log_probs", "int": "lengths", "bool": "finished"}
 _RANKING = "how it ranks the beams (a coverage penalty is one such change)"
-_NOT_AVAILABLE = (
-    "of a beam search, only predicted_ids, the scores and final_state.lengths are available. "
-    "The lengths that dynamic_decode returns do not follow the beams as they are reordered"
-)
 
 
 def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
@@ -48,14 +46,18 @@ def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable])
     first = start.index(1, 0) if token is None else body.builder.constant(int(token)).broadcast(start.shape[0])
     limit, max_length = limit_and_bound(body, limits)
     search = Search(first, limit, end_token, max_length, width, penalty)
-    ids, lengths, scores = decode(body, Step(inputs, embed, logits, update, batch_axes=2), search)
+    ids, lengths, scores, slot_lengths = decode(body, Step(inputs, embed, logits, update, batch_axes=2), search)
     steps = body.reading.padded_steps(max_length)
     ids = time_major(ids, steps)
 
     def result(variable: LoopVariable) -> Result:
         if not (written := body.written(variable)):
             old = body.current(variable)
-            return lengths if old is trials.lengths else unavailable(body.builder, old.kind, old.shape, _NOT_AVAILABLE)
+            if trials.roles.get(old) == "lengths":
+                return lengths
+            if counts_steps(body, decoder, variable):
+                return slot_lengths
+            return unavailable(body.builder, old.kind, old.shape, _NOT_AVAILABLE)
         element = written.element
         role = next((role for role in ("tokens", "parents", "scores") if trials.gives(element, role)), "")
         if role in ("tokens", "parents"):
@@ -90,33 +92,34 @@ class _Trials:
         generator = np.random.default_rng(0)
         beams = [_made_up(generator, concrete_shape(logits), end_token) for _ in range(_TRIALS)]
         self._expected = [_search_step(each, end_token, penalty) for each in beams]
-        names = {"float": "log_probs", "int": "lengths", "bool": "finished"}
-        self._given = [{logits: each["logits"], **{old: each[names[old.kind]] for old in shaped}} for each in beams]
-        roles = {
-            names[old.kind]: old for old in shaped if self.gives(body.updated(body.variables[old]), names[old.kind])
-        }
-        if len(roles) < len(names) or roles["finished"] is not finished:
+        # Each variable is taken for the part of the search's state that has its type, until it proves otherwise.
+        roles = {old: _ROLES[old.kind] for old in shaped}
+        for _ in shaped:
+            self._given = [
+                {logits: each["logits"], **{old: each[role] for old, role in roles.items()}} for each in beams
+            ]
+            proven = {old: role for old, role in roles.items() if self.gives(body.updated(body.variables[old]), role)}
+            if proven == roles:
+                break
+            roles = proven
+        if finished not in roles or set(roles.values()) != set(_ROLES.values()):
             raise altered(_RANKING)
-        self.lengths = roles["lengths"]
-        self._given = [{logits: each["logits"], **{old: each[name] for name, old in roles.items()}} for each in beams]
-        _check_start(body, decoder, roles)
+        self.roles = roles
+        _check_start(body, roles)
 
     def gives(self, value: Value, role: str) -> bool:
         """Whether the value is this result of a step of the search."""
         return all(_agree(probe(value, given), expected[role]) for given, expected in zip(self._given, self._expected))
 
 
-def _check_start(body: Body, decoder: Decoder, roles: Mapping[str, Value]) -> None:
+def _check_start(body: Body, roles: Mapping[Value, str]) -> None:
     """Only the first beam is alive before the first step."""
-    shape = concrete_shape(roles["finished"])
-    is_dead = np.broadcast_to(np.arange(shape[1]) > 0, shape)
-    starts = [
-        *((part, is_dead) for part in initially_finished(body, decoder)),
-        (body.initial(body.variables[roles["log_probs"]]), np.where(is_dead, -np.inf, 0)),
-        (body.initial(body.variables[roles["lengths"]]), np.zeros(shape, int)),
-    ]
-    if not all(_agree(probe(value, {}), expected) for value, expected in starts):
-        raise altered("the beams that it starts with")
+    for old, role in roles.items():
+        shape = concrete_shape(old)
+        is_dead = np.broadcast_to(np.arange(shape[1]) > 0, shape)
+        expected = {"finished": is_dead, "log_probs": np.where(is_dead, -np.inf, 0), "lengths": np.zeros(shape, int)}
+        if not all(_agree(probe(part, {}), expected[role]) for part in initial_parts(body, body.variables[old])):
+            raise altered("the beams that it starts with")
 
 
 def _agree(found: NDArray | None, expected: NDArray) -> bool:

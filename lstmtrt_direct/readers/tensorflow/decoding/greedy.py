@@ -8,8 +8,8 @@ from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
 from ..pending import unavailable, uniform
-from ..values import behind, chained, is_op, op_of
-from .inference import altered, endings, feedback, initially_finished, time_major
+from ..values import behind, op_of
+from .inference import altered, counts_steps, endings, feedback, initial_parts, time_major
 from .layout import Decoder
 from .step import Search, Step, decode, imputed, limit_and_bound
 
@@ -22,7 +22,7 @@ def translate_greedy(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable
     choice = behind(tokens, ops.Reshape)
     if op_of(choice) != ops.ArgMax(axis=1) or tokens.rank != 1:
         raise altered("how it chooses a token")
-    if rest != [finished] or any(uniform(part) != 0 for part in initially_finished(body, decoder)):
+    if rest != [finished] or any(uniform(part) != 0 for part in initial_parts(body, decoder.finished)):
         raise altered("when a row is finished")
     facts.confirm("beam_width", None, "the greedy decoder")
     facts.confirm("length_penalty", None, "the greedy decoder")
@@ -49,7 +49,7 @@ def translate_greedy(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable
     def result(variable: LoopVariable) -> Result:
         if variable not in kept:
             old = body.current(variable)
-            is_lengths = _counts_steps(body, variable, finished, body.updated(decoder.finished))
+            is_lengths = counts_steps(body, decoder, variable)
             return lengths if is_lengths else unavailable(body.builder, old.kind, old.shape, _NOT_AVAILABLE)
         element = kept[variable][0]
         if element is tokens or element is logits:
@@ -57,19 +57,3 @@ def translate_greedy(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable
         return Stacked(unavailable(body.builder, element.kind, (steps, *element.shape), _NOT_AVAILABLE))
 
     return {variable: result(variable) for variable in wanted}
-
-
-def _counts_steps(body: Body, variable: LoopVariable, finished: Value, now_finished: Value) -> bool:
-    """Whether the variable is the number of steps that each row has taken when it finishes."""
-    old, new = body.current(variable), body.updated(variable)
-    if old.kind != "int" or not isinstance(op_of(new), ops.Select) or uniform(body.initial(variable)) != 0:
-        return False
-    condition, yes, no = new.inputs
-    if condition is finished:
-        return yes is old and body.is_count_so_far(behind(no, ops.Broadcast))
-    # Up to TensorFlow 1.6: `not finished and now_finished`
-    parts = chained(condition, "and")
-    just_finished = (
-        len(parts) == 2 and is_op(parts[0], "not") and (parts[0].inputs[0], parts[1]) == (finished, now_finished)
-    )
-    return just_finished and no is old and body.is_count_so_far(behind(yes, ops.Broadcast))

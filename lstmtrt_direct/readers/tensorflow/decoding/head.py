@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ...._errors import Unsupported
 from ..declared import SOURCES
-from ..graph import IDENTITIES, SHAPE_OPS, Tensor, TfGraph, TfNode, entry_inputs
+from ..graph import IDENTITIES, SHAPE_OPS, Tensor, TfGraph, entry_inputs, is_gradient
 
 _LAYOUT_OPS = IDENTITIES | {"Reshape", "Transpose"}
 # Ops that treat each step of a sequence alone, as dense layers and dropout use them.
@@ -42,8 +42,3 @@ def logits_after(graph: TfGraph, stacked: Tensor, fed: Collection[Tensor]) -> tu
     if len(found) != 1:
         raise Unsupported(f"the decoder's logits could be any of {', '.join(sorted(map(str, found)))}")
     return found.pop(), bool(scored)
-
-
-def is_gradient(node: TfNode) -> bool:
-    """tf.gradients makes ordinary ops, which only its name scope tells apart."""
-    return any(part.split("_")[0] == "gradients" or part.endswith("_grad") for part in node.name.split("/")[:-1])

@@ -42,9 +42,9 @@ def _is_not_all(value: Value, finished: Value) -> bool:
     return is_op(reduced, "min") and behind(reduced.inputs[0], ops.Cast) is finished
 
 
-def initially_finished(body: Body, decoder: Decoder) -> list[Value]:
-    """What finishes a row before the first step, apart from a limit of no steps."""
-    return [part for part in chained(body.initial(decoder.finished), "or") if part.rank]
+def initial_parts(body: Body, variable: LoopVariable) -> list[Value]:
+    """What a variable starts as, apart from the `or limit <= 0` that ends a decoder before its first step."""
+    return [part for part in chained(body.initial(variable), "or") if part.rank]
 
 
 def feedback(body: Body, logits: Value, tokens: Value) -> tuple[Value, Callable[[Value], Value], Value]:
@@ -97,3 +97,20 @@ def time_major(output: Value, steps: Dim) -> Value:
     """A Decode output as the loop's TensorArray holds it."""
     swapped = output.swap(0, 1)
     return output.builder.apply(Padded(types=(swapped.type.shaped(steps, *swapped.shape[1:]),)), swapped)[0]
+
+
+def counts_steps(body: Body, decoder: Decoder, variable: LoopVariable) -> bool:
+    """Whether the variable is the number of steps that each row has taken when it finishes."""
+    finished, now_finished = body.current(decoder.finished), body.updated(decoder.finished)
+    old, new = body.current(variable), body.updated(variable)
+    if old.kind != "int" or not isinstance(op_of(new), ops.Select) or uniform(body.initial(variable)) != 0:
+        return False
+    condition, yes, no = new.inputs
+    if condition is finished:
+        return yes is old and body.is_count_so_far(behind(no, ops.Broadcast))
+    # Up to TensorFlow 1.6: `not finished and now_finished`
+    parts = chained(condition, "and")
+    just_finished = (
+        len(parts) == 2 and is_op(parts[0], "not") and (parts[0].inputs[0], parts[1]) == (finished, now_finished)
+    )
+    return just_finished and no is old and body.is_count_so_far(behind(yes, ops.Broadcast))

@@ -24,7 +24,7 @@ class Decoder:
 
 
 def decoders(graph: TfGraph) -> list[Decoder]:
-    return [decoder for frame in frames(graph, set(graph.nodes)) if (decoder := decoder_of(graph, frame))]
+    return [decoder for frame in frames(graph) if (decoder := decoder_of(graph, frame))]
 
 
 def decoder_of(graph: TfGraph, frame: Frame) -> Decoder | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...._errors import Error, Unsupported
 from ....schema import Dim, Value, compose, dims
+from ....schema.decoding import ended_beams
 from ..control_flow import LoopVariable
 from ..declared import type_name
 from ..graph import Tensor, TfGraph, TfNode, entry_inputs
@@ -95,7 +96,10 @@ def decode_taught(scope: Scope, teacher: Teacher) -> dict[str, Value]:
         facts.beam_width or None,
         facts.length_penalty or 0.0,
     )
-    return dict(zip(("ids", "lengths", "scores" if facts.beam_width else "logits"), decode(body, step, search)))
+    ids, lengths, floats, *_ = decode(body, step, search)
+    if facts.beam_width:
+        ids, lengths = ended_beams(ids, facts.end_token)
+    return {"ids": ids, "lengths": lengths, "scores" if facts.beam_width else "logits": floats}
 
 
 class _Again(Scope):

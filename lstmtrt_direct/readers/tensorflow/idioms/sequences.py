@@ -72,7 +72,9 @@ def extreme_of(value: Value, function: str) -> Value | None:
 def counts_up(value: Value) -> bool:
     """Whether a vector is 0, 1, 2, ..."""
     array = value.array
-    return isinstance(op_of(value), ops.Range) or (array is not None and np.array_equal(array, range(array.size)))
+    return isinstance(op_of(value), ops.Range) or (
+        array is not None and np.array_equal(array.ravel(), range(array.size))
+    )
 
 
 def whole_block(value: Value) -> Value | None:

@@ -1,6 +1,6 @@
 """One translator for each TensorFlow op. Importing a module enters its ops in the table."""
 
-from . import (
+from . import (  # noqa: F401
     arithmetic,
     beam_search,
     dropout,
@@ -8,13 +8,11 @@ from . import (
     indexing,
     layout,
     networks,
+    partitions,
     reductions,
     sources,
     tensor_arrays,
 )
 from .table import TRANSLATORS, Call, Result, Special
 
-__all__ = [
-    "TRANSLATORS", "Call", "Result", "Special", "arithmetic", "beam_search", "dropout", "fused_cells", "indexing", "layout",
-    "networks", "reductions", "sources", "tensor_arrays",
-]  # fmt: skip
+__all__ = ["TRANSLATORS", "Call", "Result", "Special"]

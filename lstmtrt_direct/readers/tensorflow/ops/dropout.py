@@ -34,29 +34,26 @@ class Noise(Special):
             "of 1.0, a rate of 0.0, a training flag of False) or, if its rate is a constant, with dropout=False"
         )
 
+    def through(self, call: Call, inputs: Sequence[Result]) -> Result:
+        number = next((uniform(each) for each in inputs if isinstance(each, Value) and not each.rank), None)
+        op = call.node.op
+        if op == "Floor" and self.high <= math.floor(self.low) + 1:
+            return _mask(call, self, float(math.floor(self.low)))
+        if number is not None:
+            if op in ("Add", "AddV2"):
+                return replace(self, low=self.low + number, high=self.high + number)
+            if op == "Mul" and number > 0:
+                return replace(self, low=self.low * number, high=self.high * number)
+            if inputs[0] is self and (
+                (op == "GreaterEqual" and self.low >= number) or (op == "Less" and self.high <= number)
+            ):
+                return _mask(call, self, True)
+        raise Unsupported(self.refusal(call))
+
 
 @translates("RandomUniform")
 def random_uniform(call: Call, shape: Value) -> Noise:
     return Noise(tuple(sizes_in(shape, "the shape of the noise")))
-
-
-def through_noise(call: Call, inputs: Sequence[Result]) -> Result:
-    """The result of an op that reads noise."""
-    noise = next(each for each in inputs if isinstance(each, Noise))
-    number = next((uniform(each) for each in inputs if isinstance(each, Value) and not each.rank), None)
-    op = call.node.op
-    if op == "Floor" and noise.high <= math.floor(noise.low) + 1:
-        return _mask(call, noise, float(math.floor(noise.low)))
-    if number is not None:
-        if op in ("Add", "AddV2"):
-            return replace(noise, low=noise.low + number, high=noise.high + number)
-        if op == "Mul" and number > 0:
-            return replace(noise, low=noise.low * number, high=noise.high * number)
-        if inputs[0] is noise and (
-            (op == "GreaterEqual" and noise.low >= number) or (op == "Less" and noise.high <= number)
-        ):
-            return _mask(call, noise, True)
-    raise Unsupported(noise.refusal(call))
 
 
 def _mask(call: Call, noise: Noise, entry: float) -> Value:

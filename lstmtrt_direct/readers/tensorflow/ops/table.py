@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ...._errors import Unsupported
 from ....schema import Builder, Value
 from ..graph import TfNode
 
@@ -18,6 +19,10 @@ class Special:
 
     def refusal(self, call: Call) -> str:
         return f"{call.node.op} cannot take this kind of input"
+
+    def through(self, call: Call, inputs: Sequence[Result]) -> Result:
+        """What an op gives that reads this, though it expects tensors."""
+        raise Unsupported(self.refusal(call))
 
 
 Result = Value | Special

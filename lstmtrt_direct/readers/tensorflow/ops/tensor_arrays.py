@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...._errors import Unsupported
-from ....schema import Dim, Value, ops
+from ....schema import Dim, Value
+from ..idioms.sequences import counts_up
 from ..shapes import known_size
-from ..values import op_of
 from .table import Call, Result, Special, translates
 
 
@@ -82,7 +80,4 @@ def size(call: Call, handle: Handle, flow: Result) -> Value:
 
 
 def _counts_through(indices: Value, elements: Value) -> bool:
-    if indices.shape != elements.shape[:1]:
-        return False
-    array = indices.array
-    return isinstance(op_of(indices), ops.Range) or (array is not None and np.array_equal(array, range(len(array))))
+    return indices.shape == elements.shape[:1] and counts_up(indices)
