@@ -123,8 +123,11 @@ class Sizes:
                 self._assign(unknown.name, value, reason)
                 return True
         if (isinstance(a, int) or isinstance(b, int)) and len(dims.names(a, b)) == 1 and self.example(a - b) == 0:
-            self.fix(a - b, reason)
-            return True
+            # min(time, 2) == 2 holds for every later size too, so it is a condition rather than a solution.
+            (name,) = dims.names(a, b)
+            if dims.substitute(a - b, {name: self.examples[name] + 2**20}) != 0:
+                self.fix(a - b, reason)
+                return True
         return False
 
     def _assign(self, name: str, value: Dim, reason: str) -> None:

@@ -38,6 +38,10 @@ def read_bare(tensors: Mapping[str, Stored], request: Request, source: str) -> M
         if facts.submodule is None and (weights := [name for name in others if not _OPTIMIZER_STATE.search(name)]):
             why = f"the file also holds {_listed(weights)}, but not the code that applies them"
             builder.assume("submodule", prefix, why)
+    if stack.get((0, 0), {}).get("weight_ih", "").endswith("weight_ih"):
+        if request.examples and request.examples[0].ndim == 2:
+            raise Error("a cell's bare weights run over a batch of sequences; for a single step, give the cell itself")
+        builder.note("changed", "These are the weights of a single cell, which is run over the whole sequence.")
     with builder.at(prefix or "rnn"):
         layers = _layers(builder, tensors, stack, facts)
         outputs = _run(builder, layers, request, facts)

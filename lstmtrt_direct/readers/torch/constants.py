@@ -37,6 +37,10 @@ class Constants:
         self._known: dict[int, tuple[Any, Tensor]] = {}
         self.attributes: dict[tuple[Any, str], Any] = {}  # of TorchScript objects, as the model has read or set them
 
+    @classmethod
+    def of(cls, module: Any) -> "Constants":
+        return cls(dict(module.named_parameters()), dict(module.named_buffers()))
+
     def tensor(self, cx: Context, real: Any) -> Tensor:
         if id(real) not in self._known:
             name = self._named[id(real)][0] if id(real) in self._named else "a tensor"

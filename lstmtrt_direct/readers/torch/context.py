@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, ClassVar
 
 from ..._errors import Error, Unsupported
@@ -22,6 +23,12 @@ _SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
     "min": dims.minimum,
     "max": dims.maximum,
 }
+
+
+def place_of(path: str, file: str, line: object) -> str:
+    """A module's path, and the line of its code."""
+    source = f"{PurePath(file).name}:{line}"
+    return f"{path} ({source})" if path else source
 
 
 class Untranslated(Op):
@@ -112,6 +119,9 @@ class Context:
             return self.sizes.resolve(op.size)
         if isinstance(op, ops.Reshape):
             return self.known_dim(value.inputs[0])
+        if isinstance(op, ops.Unary) and op.function == "neg":
+            size = self.known_dim(value.inputs[0])
+            return None if size is None else -size
         if isinstance(op, ops.Reduce) and op.function == "max" and value.rank == 1:
             return dims.symbol(self.longest_of(value.inputs[0]).name)
         if isinstance(op, ops.Binary) and op.function in _SIZE_ARITHMETIC:
@@ -144,11 +154,12 @@ class Context:
         low, high = dims.bounds(gap)
         if low > 0 or high < 0 or (low == 0 and relation == ">="):
             return self.sizes.decide(left, relation, right, reason)
-        for each in self.longest.values():  # what is at least the padded length is at least the longest length
-            limit = gap + dims.symbol(each.name)
-            compares_with_it = relation == ">=" and not self.depends_on_data(limit)
-            if compares_with_it and each.bound is not None and self.decide(limit, ">=", each.bound, reason):
-                return True
+        for each in self.longest.values():  # what is beyond the padded length is beyond the longest length
+            for answer, margin in ((True, gap), (False, -gap - 1)):
+                limit = margin + dims.symbol(each.name)
+                compares_with_it = relation == ">=" and not self.depends_on_data(limit)
+                if compares_with_it and each.bound is not None and self.decide(limit, ">=", each.bound, reason):
+                    return answer
         self._refuse_data_dependence(gap, reason)
         return self.sizes.decide(left, relation, right, reason)
 

@@ -64,6 +64,8 @@ class Dispatcher:
         if not name.endswith("_") or name[:-1] not in TABLE:
             raise Unsupported("it is random" if has_tag(name, "nondeterministic_seeded") else "no translation")
         result = self._applied(TABLE[name[:-1]], args, kwargs)
+        if args[0].is_number:
+            return result
         if name in _RESHAPING_IN_PLACE:
             args[0].memory = result.memory
         else:
@@ -75,8 +77,13 @@ class Dispatcher:
 
     def _applied(self, entry: Entry, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, Tensor)]
-        bound = entry.bind(cx, args, kwargs)
-        results = entry.handler(cx, *bound.args, **bound.kwargs)
+        try:
+            bound = entry.bind(cx, args, kwargs)
+            results = entry.handler(cx, *bound.args, **bound.kwargs)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # An overload that the handler was not written for, or arguments that PyTorch refuses too.
+            raise Unsupported(f"this form of it has no translation ({str(error).splitlines()[0]})") from error
+        numbers = bool(given) and all(each.is_number for each in given)
 
         def tensor(value: Any, position: int | None = None) -> Any:
             if not isinstance(value, Value):
@@ -87,7 +94,7 @@ class Dispatcher:
             else:
                 dtype = args[0].dtype
                 memory = Memory(value, args[0].memory, view(position) if entry.sharing == "view" else None)
-            result = Tensor(memory, dtype)
+            result = Tensor(memory, dtype, is_number=numbers and not value.shape)
             if not entry.takes_tensor:
                 _keep_packed(cx, given, result)
             return result
@@ -120,7 +127,8 @@ class Dispatcher:
         except (Error, RuntimeError, TypeError, ValueError, IndexError):
             raise Unsupported(problem) from None
         # What an entry-by-entry op gives has a known shape, so it only matters if an output depends on it.
-        harmless = name not in TABLE and has_tag(name, "pointwise") and "out" not in kwargs
+        pointwise = has_tag(name, "pointwise") and isinstance(results, torch.Tensor)
+        harmless = pointwise and name not in TABLE and "out" not in kwargs
         if not constant and not harmless:
             cx.refusals.append(cx.placed(problem))
 

@@ -12,6 +12,7 @@ import torch
 from ..._errors import Error, Unsupported
 from . import python_api
 from .constants import mapped
+from .context import place_of
 from .dispatch import Dispatcher
 from .script import Interpreter
 from .tensor import Tensor
@@ -20,6 +21,10 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]), 
 _NOT_OVERRIDDEN = dict.fromkeys(
     ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic"), lambda *_: False
 )
+
+
+class CodeFailure(Error):
+    """The model's own code raised an exception."""
 
 
 class Proxy(torch.Tensor):  # type: ignore[misc]
@@ -62,7 +67,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             name = getattr(func.__self__, "__name__", "") + ("" if name == "__get__" else "=")
         if name in python_api.METADATA:
             return func(*args, **kwargs)
-        if name not in python_api.METHODS and inspect.isfunction(func) and func not in self._entered:
+        if not python_api.stands_for_itself(name) and inspect.isfunction(func) and func not in self._entered:
             return self._enter(func, args, kwargs)
         if isinstance(func, torch.ScriptFunction | torch.ScriptMethod):
             return self.run_script(func, args, kwargs)
@@ -126,7 +131,9 @@ def run_module(module: Any, dispatcher: Dispatcher, arguments: Sequence[Any]) ->
             raise dispatcher.cx.failure from None
         frames = [(each.frame, each.lineno) for each in reversed(inspect.getinnerframes(error.__traceback__, 0))]  # type: ignore[arg-type]
         place = _place(paths, iter(frames)) or "forward"
-        raise Error(f"{place}: the model fails on these example inputs: {type(error).__name__}: {error}") from error
+        raise CodeFailure(
+            f"{place}: the model fails on these example inputs: {type(error).__name__}: {error}"
+        ) from error
     return _unwrapped_result(recorder, result)
 
 
@@ -171,12 +178,11 @@ def _running_frames() -> Iterator[tuple[types.FrameType, int]]:
 
 def _place(paths: Mapping[int, str], frames: Iterator[tuple[types.FrameType, int]]) -> str:
     """The innermost module's path, and the line of the user's code if the call comes from there."""
-    line = ""
+    line: tuple[str, int] | None = None
     for frame, number in frames:
         code = frame.f_code
         if not line and not code.co_filename.startswith(_LIBRARIES):
-            line = f"{Path(code.co_filename).name}:{number}"
+            line = code.co_filename, number
         if code.co_varnames[:1] == ("self",) and id(owner := frame.f_locals.get("self")) in paths:
-            path = paths[id(owner)]
-            return f"{path} ({line})" if path and line else path or line or type(owner).__name__
-    return line
+            return place_of(paths[id(owner)], *line) if line else paths[id(owner)] or type(owner).__name__
+    return place_of("", *line) if line else ""

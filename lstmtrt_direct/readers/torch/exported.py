@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from torch.utils import _pytree
 from ..._errors import Error, Unsupported
 from ...schema import Dim, dims
 from .constants import leaves
+from .context import place_of
 from .dispatch import Dispatcher
 from .scalars import as_number
 from .tensor import Tensor
@@ -140,5 +140,4 @@ def _called(dispatch: Dispatcher, target: Any, args: Sequence[Any], kwargs: Any)
 def _place(node: Any) -> str:
     path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
     lines = re.findall(r'File "([^"]+)", line (\d+)', node.meta.get("stack_trace") or "")
-    line = f"{Path(lines[-1][0]).name}:{lines[-1][1]}" if lines and not str(kind).startswith("torch.nn.") else ""
-    return f"{path} ({line})" if path and line else path or line or node.name
+    return place_of(path, *lines[-1]) if lines and not str(kind).startswith("torch.nn.") else path or node.name

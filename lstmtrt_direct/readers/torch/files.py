@@ -40,6 +40,10 @@ def load_pickle(path: Path) -> Any:
         return _opened(path, load, "checkpoint")
     except Error as error:
         named = re.search(r"GLOBAL (\S+)", str(error.__cause__))
+        if "Unsupported operand 149" in str(error):  # FRAME
+            raise Error(
+                "it is a pickle of protocol 4 or later, which has no safe loader; save it with the default"
+            ) from None
         if not named or not isinstance(error.__cause__, pickle.UnpicklingError):
             raise
         raise Error(

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,9 +14,9 @@ from ..._errors import Error
 from ...schema import Model
 from ..request import Facts, Request
 from .constants import Constants
-from .eager import run_module
+from .eager import CodeFailure, run_module
 from .exported import recorded_examples, run_exported, user_inputs
-from .program import read_program
+from .program import Program
 from .script import Interpreter
 
 
@@ -32,14 +33,22 @@ def read_module(module: Any, request: Request) -> Model:
     if not isinstance(module, torch.nn.Module):
         raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
     module = _chosen(module, request.facts(ModuleFacts, "a PyTorch module").submodule)
-    constants = Constants(dict(module.named_parameters()), dict(module.named_buffers()))
     if isinstance(module, torch.jit.ScriptModule):
-        return _read_script_module(module, request, constants)
+        return _read_script_module(module, request)
     examples = request.given_examples or _own_examples(module)
-    with _borrowed(module):
-        source = f"PyTorch module {type(module).__name__}"
-        model = read_program(partial(run_module, module), examples, _names(module, examples), constants, source)
+    try:
+        model = _read_eager(module, examples)
+    except CodeFailure as failure:  # some code, such as torch.FloatTensor(batch, 5), takes nothing but plain ints
+        place, _, _ = str(failure).partition(": ")
+        model = _read_eager(module, examples, f"{place}: the code needs plain numbers as sizes")
     return model if request.given_examples else model.model_copy(update={"example_sizes": {}})
+
+
+def _read_eager(module: Any, examples: Sequence[Any], why_fixed: str | None = None) -> Model:
+    source = f"PyTorch module {type(module).__name__}"
+    program = Program(partial(run_module, module), _names(module, examples), Constants.of(module), source, why_fixed)
+    with _borrowed(module):
+        return program.read(examples)
 
 
 def _chosen(module: Any, path: str | None) -> Any:
@@ -72,8 +81,7 @@ def _names(module: Any, examples: Sequence[Any]) -> list[str]:
     except TypeError:
         wanted = ", ".join(signature.parameters)
         raise Error(f"forward takes ({wanted}), but there are {len(examples)} example input(s)") from None
-    named = [name for name, each in signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return named + [f"input_{n}" for n in range(len(named), len(examples))]
+    return [name for name, each in signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
 @contextmanager
@@ -81,7 +89,7 @@ def _borrowed(root: Any) -> Iterator[None]:
     """Put a module in evaluation mode, and afterwards undo that and whatever its forward has assigned."""
     modules = [each for each in root.modules() if not isinstance(each, torch.jit.ScriptModule)]
     attributes = [dict(vars(each)) for each in modules]
-    held = [item for each in attributes for item in each.values() if isinstance(item, dict | list | set)]
+    held = [item for each in attributes for item in each.values() if type(item) in (dict, OrderedDict, list, set)]
     contents = [copy.copy(item) for item in held]
     try:
         for module in modules:
@@ -99,14 +107,14 @@ def _borrowed(root: Any) -> Iterator[None]:
             (item.extend if isinstance(item, list) else item.update)(content)
 
 
-def _read_script_module(module: Any, request: Request, constants: Constants) -> Model:
+def _read_script_module(module: Any, request: Request) -> Model:
     methods = [name for name in ("forward", "forward__0") if module._c._has_method(name)]
     parts = [name for name, _ in module.named_children()]
     advice = f"to read a part of the module, state submodule as one of: {_listed(parts)}"
     if not methods:
         raise Error(f"the TorchScript module has no forward method; {advice}")
     try:
-        return _read_script(module._c._get_method(methods[0]), request, constants)
+        return _read_script(module._c._get_method(methods[0]), request, Constants.of(module))
     except Error as error:
         if parts and not request.stated:
             error.args = (f"{error}\n({advice})",)
@@ -120,21 +128,15 @@ def _read_script(function: Any, request: Request, constants: Constants) -> Model
         raise Error(
             f"TorchScript does not record the shapes of ({wanted}); give example_inputs, or --io on the command line"
         )
-    names += [f"input_{n}" for n in range(len(names), len(request.given_examples))]
-    return read_program(
-        lambda dispatch, arguments: Interpreter(dispatch).call(function, arguments, {}),
-        request.given_examples,
-        names,
-        constants,
-        "TorchScript",
+    program = Program(
+        lambda dispatch, given: Interpreter(dispatch).call(function, given, {}), names, constants, "TorchScript"
     )
+    return program.read(request.given_examples)
 
 
 def _read_exported(program: Any, request: Request) -> Model:
     request.facts(Facts, "an exported program")
     examples = request.examples or recorded_examples(program)
     names = [node.name for node in user_inputs(program)]
-    names += [f"input_{n}" for n in range(len(names), len(examples))]
-    constants = Constants(dict(program.named_parameters()), dict(program.named_buffers()))
-    model = read_program(partial(run_exported, program), examples, names, constants, "torch.export program")
+    model = Program(partial(run_exported, program), names, Constants.of(program), "torch.export program").read(examples)
     return model if request.examples else model.model_copy(update={"example_sizes": {}})

@@ -9,8 +9,8 @@ import numpy as np
 from ..._errors import Error, Unsupported
 from ...passes.roll import roll_steps
 from ...runtime.host_arrays import to_numpy
-from ...schema import Model, Value
-from ...schema.base import STORED_TYPE, DType, NDArray, size_names
+from ...schema import Graph, Model, Value, dims
+from ...schema.base import STORED_TYPE, DType, Frozen, size_names
 from .. import _holds_arrays
 from .constants import Constants, dtype_name
 from .context import PACKED_ROWS, Context, Untranslated
@@ -23,49 +23,77 @@ from .tensor import Tensor, ancestors, kind_of_dtype
 Run: TypeAlias = Callable[[Dispatcher, list[Any]], Any]
 
 
-def read_program(
-    run: Run, examples: Sequence[Any], names: Sequence[str], constants: Constants, source: str, *, twice: bool = True
-) -> Model:
-    """A second call shows whether the program remembers anything, or draws random numbers outside PyTorch."""
-    model = _one_call(run, examples, names, constants, source)
-    if twice and not _same(model, _one_call(run, examples, names, constants, source)):
-        raise Unsupported(
-            "the model does something else on its second call, so it keeps state or is random; "
-            "make forward take the state as an argument and return it"
-        )
-    return roll_steps(model)
+@dataclasses.dataclass(frozen=True)
+class Program:
+    run: Run
+    input_names: Sequence[str]
+    constants: Constants
+    source: str
+    why_fixed: str | None = None  # with a reason, no axis is left open
+
+    def read(self, examples: Sequence[Any]) -> Model:
+        """A second call shows whether the program remembers anything, or draws random numbers outside PyTorch."""
+        model = self._one_call(examples)
+        if not _same(model.graph, self._one_call(examples).graph):
+            raise Unsupported(
+                "the model does something else on its second call, so it keeps state or is random; "
+                "make forward take the state as an argument and return it"
+            )
+        return roll_steps(model)
+
+    def _one_call(self, examples: Sequence[Any]) -> Model:
+        cx = Context()
+        names = [*self.input_names, *(f"input_{n}" for n in range(len(self.input_names), len(examples)))]
+        arguments = [_declared(cx, name, example) for name, example in zip(names, examples)]
+        if self.why_fixed:
+            for name in list(cx.sizes.examples):
+                cx.fix(dims.symbol(name), self.why_fixed)
+        named = self._results(Dispatcher(cx, self.constants), arguments)
+        values = [value for _, value in named]
+        _check_translated(cx, values)
+        values = with_padded_lengths(cx, values) if cx.longest else values
+        if unused := self.constants.unused():
+            cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")
+        labels = [name or ("output" if len(named) == 1 else f"output_{n}") for n, (name, _) in enumerate(named)]
+        return cx.builder.finish(list(zip(labels, values)), source=self.source, int_type="int64")
+
+    def _results(self, dispatcher: Dispatcher, arguments: list[Any]) -> list[tuple[str, Value]]:
+        cx = dispatcher.cx
+        try:
+            named = list(_outputs(dispatcher, "", self.run(dispatcher, arguments)))
+            if cx.failure:
+                raise cx.failure
+        except Error as error:
+            # After a refusal the shapes are guesses, so only another refusal is worth reporting with it.
+            if cx.refusals:
+                _refuse([*cx.refusals, *([str(error)] if isinstance(error, Unsupported) else [])])
+            raise
+        if not named:
+            raise Error("the model returns no tensor")
+        return named
 
 
-def _same(a: Model, b: Model) -> bool:
-    of_a: dict[str, NDArray] = {}
-    of_b: dict[str, NDArray] = {}
-    same_ops = a.graph.model_dump(context=of_a) == b.graph.model_dump(context=of_b)
-    return same_ops and all(np.array_equal(array, of_b[key]) for key, array in of_a.items())
+def _same(a: Graph, b: Graph) -> bool:
+    """Whether the outputs are computed alike, whatever the numbering."""
+    makers = [{value: node for node in graph.nodes for value in node.outputs} for graph in (a, b)]
+    waiting, seen = list(zip(a.outputs, b.outputs)), set()
+    while waiting:
+        pair = waiting.pop()
+        if pair in seen:
+            continue
+        seen.add(pair)
+        ours, theirs = (found.get(value) for found, value in zip(makers, pair))
+        if ours and theirs and _equal(ours.op, theirs.op) and len(ours.inputs) == len(theirs.inputs):
+            waiting += zip(ours.inputs, theirs.inputs)
+        elif ours or theirs or pair[0] != pair[1]:
+            return False
+    return len(a.outputs) == len(b.outputs)
 
 
-def _one_call(run: Run, examples: Sequence[Any], names: Sequence[str], constants: Constants, source: str) -> Model:
-    cx = Context()
-    arguments = [_declared(cx, name, example) for name, example in zip(names, examples)]
-    dispatcher = Dispatcher(cx, constants)
-    try:
-        named = list(_outputs(dispatcher, "", run(dispatcher, arguments)))
-        if cx.failure:
-            raise cx.failure
-    except Error as error:
-        # After a refusal the shapes are guesses, so only another refusal is worth reporting with it.
-        if cx.refusals:
-            _refuse([*cx.refusals, *([str(error)] if isinstance(error, Unsupported) else [])])
-        raise
-    cx.locate = str
-    if not named:
-        raise Error("the model returns no tensor")
-    _check_translated(cx, [value for _, value in named])
-    values = [value for _, value in named]
-    values = with_padded_lengths(cx, values) if cx.longest else values
-    if unused := constants.unused():
-        cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")
-    labels = [name or ("output" if len(named) == 1 else f"output_{n}") for n, (name, _) in enumerate(named)]
-    return cx.builder.finish(list(zip(labels, values)), source=source, int_type="int64")
+def _equal(a: Any, b: Any) -> bool:
+    if isinstance(a, Frozen):
+        return type(a) is type(b) and all(map(_equal, vars(a).values(), vars(b).values()))
+    return bool(a is b or (np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b))
 
 
 def _check_translated(cx: Context, outputs: Sequence[Value]) -> None:

@@ -50,6 +50,11 @@ class HostArray:
     __iter__ = __len__ = __getitem__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse  # type: ignore[assignment]
 
 
+def stands_for_itself(name: str) -> bool:
+    """False of a Python function that is read by running its body."""
+    return name in METHODS or name == "einsum"  # whose body asks for every size, to order its products
+
+
 def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if name in METHODS:
         with dispatch.cx.here():
@@ -60,6 +65,8 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
             if str(original).startswith("aten.")
             else str(original)
         )
+    if original is torch.einsum and not isinstance(args[1], list | tuple):
+        args = [args[0], args[1:]]
     if original is torch.Tensor.where:  # x.where(condition, y) is where(condition, x, y)
         args = [*args[1:2], args[0], *args[2:]] if len(args) > 1 else []
     result = dispatch.call(_ATEN_NAMES.get(name, name), args, kwargs, original)

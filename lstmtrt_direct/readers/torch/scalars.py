@@ -8,7 +8,7 @@ from ...schema.base import NDArray, map_dims
 from .context import Context
 from .dispatch import Dispatcher
 from .size import as_python
-from .tensor import Tensor, ancestors
+from .tensor import Memory, Tensor, ancestors
 
 
 def entries(cx: Context, x: Tensor) -> NDArray | None:
@@ -32,7 +32,7 @@ def as_number(dispatch: Dispatcher, x: Tensor) -> Any:
     if size is not None and not cx.depends_on_data(size):
         return as_python(cx, size)
     known = entries(cx, x)
-    return dispatch("clone", dispatch("reshape", x, [])) if known is None else known.item()
+    return Tensor(Memory(cx.value(x).reshape()), x.dtype, is_number=True) if known is None else known.item()
 
 
 def as_bool(cx: Context, x: Tensor) -> bool:

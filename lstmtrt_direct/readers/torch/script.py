@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
+from .context import place_of
 from .dispatch import Dispatcher
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
 from .tensor import Tensor
@@ -46,20 +46,14 @@ class Interpreter:
     def _place(self) -> str:
         if self._node is None:
             return self._outer_place
-        path = ".".join(re.findall(r"(\w+)\(\w+\)", self._node.getModuleHierarchy())).replace(
-            "INSTANCE_NAME_UNKNOWN", "?"
-        )
-        scope = self._node.scopeName().rpartition("/")[2].removeprefix("__module").lstrip(".")
-        path = ".".join(filter(None, [self._outer_place.partition(" (")[0], path or scope]))
-        if (
-            path
-            and self._node.kind().startswith("aten::")
-            and self._node.kind()[6:].lower() in self._node.getModuleHierarchy().lower()
-        ):
-            return path
-        source = re.search(r'File "([^"]+)", line (\d+)|([^\s(]+\.py)\((\d+)\)', self._node.sourceRange())
-        line = f"{Path(source[1] or source[3]).name}:{source[2] or source[4]}" if source else ""
-        return f"{path} ({line})" if path and line else path or line
+        modules = re.findall(r"(\w+)\(\w+\)", self._node.getModuleHierarchy())
+        inner = ".".join(modules) or self._node.scopeName().rpartition("/")[2].removeprefix("__module").lstrip(".")
+        outer, _, _ = self._outer_place.partition(" (")
+        path = ".".join(part for part in (outer, inner) if part and ".py:" not in part)
+        source = re.search(r'([^\s("]+\.py)(?:", line |\()(\d+)', self._node.sourceRange())
+        if not source or "torch/nn/" in source[1]:
+            return path or self._outer_place
+        return place_of(path, source[1], source[2])
 
     def _block(self, block: Any, arguments: Sequence[Any]) -> list[Any]:
         self._values.update(zip((each.unique() for each in block.inputs()), arguments, strict=True))

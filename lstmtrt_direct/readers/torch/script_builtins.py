@@ -83,11 +83,14 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional"), _python(lambda item: item)),
     **dict.fromkeys(("Uninitialized", "Print", "warn", "set_grad_enabled", "Enter", "Exit"), _python(lambda *_: None)),
     **dict.fromkeys(
-        ("is_cuda", "is_nested", "is_sparse", "is_quantized", "is_meta", "is_mkldnn", "is_complex", "requires_grad",
-         "is_grad_enabled", "is_autocast_enabled", "has_torch_function"),
+        ("is_cuda", "is_nested", "is_sparse", "is_quantized", "is_meta", "is_mkldnn", "is_complex",
+         "is_autocast_enabled", "has_torch_function"),
         _python(lambda *_: False),
     ),
     **dict.fromkeys(("is_scripting", "is_cpu", "is_contiguous"), _python(lambda *_: True)),
+    # As if gradients were on, so that attention and transformer layers keep off their fused kernels.
+    "is_grad_enabled": _python(lambda: True),
+    "requires_grad": _python(lambda x: True),
     **dict.fromkeys(("TupleIndex", "__getitem__"), _python(operator.getitem)),
     **dict.fromkeys(("item", "ScalarImplicit"), _number),
     **dict.fromkeys(("Int", "IntImplicit"), _integer),

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from ..._errors import Unsupported
 from ...schema import Dim, Value
 from ...schema.dims import Shape, Symbolic
 from .context import Context
@@ -70,10 +69,7 @@ class Entry:
         if len(args) > len(positional) and positional[-1].annotation in (Shape, Ints, Ints | None):  # x.view(2, 3)
             args = [*args[: len(positional) - 1], args[len(positional) - 1 :]]
         named = {_SPELLINGS.get(name, name): item for name, item in kwargs.items() if name not in _PLACEMENT}
-        try:
-            bound = self._signature.bind(*args, **{k: v for k, v in named.items() if v is not None or k in parameters})
-        except TypeError as error:
-            raise Unsupported(f"this form of it has no translation ({error})") from None
+        bound = self._signature.bind(*args, **{k: v for k, v in named.items() if v is not None or k in parameters})
         for name, item in bound.arguments.items():
             if item is not None and (convert := _CONVERSIONS.get(parameters[name].annotation)):
                 bound.arguments[name] = convert(cx, item)

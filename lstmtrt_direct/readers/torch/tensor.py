@@ -72,6 +72,7 @@ class Tensor:
     memory: Memory
     dtype: str
     rows_of: Packing | None = None  # set on a packed sequence's data
+    is_number: bool = False  # it stands for a Python number, which += must not change
 
     @classmethod
     def of(cls, value: Value, dtype: str | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._errors import Error, Unsupported
 from ....schema import Dim, Value, compose, dims, ops
-from ....schema.dims import Shape
+from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
 from ..tensor import Tensor
@@ -17,6 +17,8 @@ op = Group("Indexing")
 
 def take(cx: Context, x: Value, indices: Value, axis: int) -> Value:
     """np.take. A permutation and its inverse cancel, so the sorting around a packed sequence costs nothing."""
+    if indices in cx.inverses and cx.sizes.example(x.shape[axis] - indices.shape[0]) == 0:
+        cx.sizes.same(x.shape[axis], indices.shape[0], "the sizes of an axis and of its permutation")
     source, order = cx.unsorted(x, x.axis(axis))
     return source if order is not None and cx.inverses[order] is indices else x.take(indices, axis)
 
@@ -39,7 +41,7 @@ def select(cx: Context, x: Value, dim: int, index: Any) -> Value:
     position = cx.known_dim(cx.value(index)) if isinstance(index, Tensor) else index
     if position == 0 and x in cx.batch_sizes:
         return cx.value(cx.batch_sizes[x])
-    if position is None:
+    if position is None or (cx.depends_on_data(position) and dims.bounds(position)[0] < 0):
         return x.take(_from_front(cx, cx.value(index).reshape(), x.shape[dim]), dim)
     return x.index(dim, _settled(cx, position))
 
@@ -55,7 +57,18 @@ def slice_(
     cx: Context, x: Value, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1
 ) -> Value:
     start, end = (None if each is None else _settled(cx, each) for each in (start, end))
+    length = x.shape[x.axis(dim)]
+    # table[:time] is exactly as long as time, which keeps later sizes simple, as long as the table lasts.
+    prefix = start in (None, 0) and step == 1 and isinstance(length, int)
+    if prefix and isinstance(end, Symbolic) and dims.bounds(end)[0] >= 0 and _within(cx, end, length):
+        return x.narrow(dim, 0, end)
     return x.slice(dim, start, end, step)
+
+
+def _within(cx: Context, end: Dim, length: Dim) -> bool:
+    if cx.depends_on_data(end) or (cx.sizes.example(length - end) or 0) < 0:
+        return False
+    return cx.decide(length, ">=", end, "a slice must end inside its axis")
 
 
 @op("narrow", sharing="view")

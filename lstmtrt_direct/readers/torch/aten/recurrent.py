@@ -40,7 +40,7 @@ def _is_zero(value: Value) -> bool:
 def _initial_state(cx: Context, hx: Any, layers: Sequence[Sequence[Cell]], batch: Dim) -> list[Value]:
     """Nothing, if it is zero."""
     state = [cx.value(each) for each in (hx if isinstance(hx, Sequence) else [hx])]
-    for name, value, width in zip("hc", state, layers[0][0].state_sizes, strict=True):
+    for name, value, width in zip("hc", state, layers[0][0].state_sizes):
         wanted = (sum(map(len, layers)), batch, width)
         if value.rank != 3:
             raise Error(f"the initial state {name} has shape {value.shape}; expected {wanted}")
