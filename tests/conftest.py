@@ -14,3 +14,8 @@ def pytest_runtest_setup(item):
 
         if reason := why_no_gpu():
             pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["LSTMTRT_CACHE"] = str(tmp_path_factory.mktemp("cache"))

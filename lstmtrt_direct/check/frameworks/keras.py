@@ -3,8 +3,9 @@
 import json
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,6 +77,10 @@ class KerasRunner:
     def run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
         with self._from_zero_state():
             return [_predict(self._model, call) for call in calls]
+
+    def predictor(self, inputs: Sequence[NDArray]) -> Callable[[], Any]:
+        """The bare call, for timing. It moves a stateful model's state on."""
+        return partial(_predict, self._model, inputs)
 
     def layer_results(self, inputs: Sequence[NDArray]) -> list[LayerResult]:
         """Through a second model on the same layers. Nested models are not opened."""

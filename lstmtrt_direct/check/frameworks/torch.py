@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -48,8 +48,16 @@ class TorchRunner:
             warnings.simplefilter("ignore")  # about the model's own style, which is not what is being checked
             return [list(leaves(self._module(*self._arguments(call)))) for call in calls]
 
-    def _arguments(self, arrays: Sequence[NDArray]) -> Sequence[Any]:
-        tensors = [self._torch.tensor(x.copy()) for x in arrays]
+    def on_gpu(self, inputs: Sequence[NDArray], *, half: bool) -> Callable[[], Any]:
+        """The bare call of a copy on the GPU, for timing."""
+        dtype = self._torch.half if half else self._torch.float
+        module = copy.deepcopy(self._module).to("cuda", dtype).requires_grad_(False)
+        return partial(
+            module, *self._arguments(inputs, lambda x: x.to("cuda", dtype if x.is_floating_point() else None))
+        )
+
+    def _arguments(self, arrays: Sequence[NDArray], place: Callable[[Any], Any] = lambda x: x) -> Sequence[Any]:
+        tensors = [place(self._torch.tensor(x.copy())) for x in arrays]
         return tensors if self._examples is None else [*_refilled(self._examples, iter(tensors))]
 
     def layer_results(self, inputs: Sequence[NDArray]) -> list[LayerResult]:

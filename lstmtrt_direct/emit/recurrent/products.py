@@ -4,12 +4,10 @@ from ...schema import Value
 from ...schema.base import NDArray
 from ..network import Network
 
-KNOBS: dict[str, int] = {}
-
 
 def step_product(net: Network, x: Value, kernel: NDArray) -> Value:
     """(cells, batch, K) @ (cells, K, N)"""
-    if KNOBS.get("reduce"):
+    if net.usual(x.shape[1]) * kernel.size <= 1 << 19:
         rows = net.retyped(net.constant(kernel.swapaxes(1, 2)[:, None]), net.product_type)
         return (net.widened(x).unsqueeze(2) * rows).reduce("sum", [3])
     return x @ kernel

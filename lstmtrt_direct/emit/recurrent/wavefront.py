@@ -76,14 +76,15 @@ class _Wavefront:
         inputs = [self._on_timeline(self.values[node.inputs[0]], slot) for slot, node in enumerate(first)]
         x = compose.stack([compose.pad(each, 2, 0, size - each.shape[2]) for each in inputs], 0)
         kernel = bank.by_gate([cell.input_kernel for cell in bank.cells[: self.width]], size)
-        return (x.reshape(self.width, -1, size) @ kernel).reshape(*x.shape[:3], -1)
+        bias = cells.input_bias(bank)[: self.width] if self.depth == 1 else 0.0
+        return (x.reshape(self.width, -1, size) @ kernel + bias).reshape(*x.shape[:3], -1)
 
     def _products(self, hoisted: Value, h: Value) -> tuple[Value, Value]:
         """Every cell's share from its input, and from its own state."""
         net, bank = self.net, self.bank
         own, bias = cells.state_kernel(bank), cells.input_bias(bank)
         if self.depth == 1:
-            return net.widened(hoisted) + bias, step_product(net, h, own)
+            return hoisted, step_product(net, h, own)
         # One product gives each layer's own share, and that of the layer above.
         above = [cell.input_kernel for cell in bank.cells[self.width :]]
         upward = bank.by_gate(above + [0 * above[0][:1]] * self.width, bank.output)

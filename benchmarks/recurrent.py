@@ -1,0 +1,134 @@
+"""Times our engines beside the ONNX route and cuDNN, on eight LSTM shapes and a whole CRNN.
+
+    python benchmarks/recurrent.py --json results.json
+
+It needs a GPU, a PyTorch that can use it, and onnx. Cases are built in parallel and then timed one at a time.
+"""
+
+import argparse
+import copy
+import json
+import multiprocessing
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import torch
+from plans import PlainPlan, onnx_plan
+from workloads import SHAPES, WHOLE_CRNN, workload
+
+import lstmtrt_direct as lt
+from lstmtrt_direct.check.bench.timing import in_cuda_graph, measure
+from lstmtrt_direct.check.comparison.errors import TOLERANCES
+from lstmtrt_direct.emit.backend import load_backend
+
+COLUMNS = ["ours, graph", "engine(x)", "ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
+
+
+def contenders(module, shape, precision):
+    """For each way of running the model, its input tensor and the call that returns its output."""
+    example = torch.randn(shape)
+    engine = lt.build_engine(module, (example,), precision=precision)
+    with tempfile.TemporaryDirectory() as folder:
+        engine.save(Path(folder) / "model.plan")
+        ours = PlainPlan((Path(folder) / "model.plan").read_bytes())
+    x = example.cuda()
+    engine(x)
+    runs = {"ours, graph": (ours.x, in_cuda_graph(ours)), "engine(x)": (x, partial(engine, x))}
+    if precision != "fp32":  # the ONNX route has no true fp32 on TensorRT-RTX
+        theirs = PlainPlan(onnx_plan(module, example, precision))
+        runs |= {"ONNX, graph": (theirs.x, in_cuda_graph(theirs)), "ONNX": (theirs.x, theirs)}
+        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+        typed = x.to(theirs.x.dtype, copy=True)
+        eager = partial(copy.deepcopy(module).to("cuda", typed.dtype), typed)
+        runs |= {"cuDNN, graph": (typed, in_cuda_graph(eager)), "cuDNN": (typed, eager)}
+    return runs, ours
+
+
+def checked_errors(runs, module, shape, precision):
+    """Each run's error on a fresh input, against PyTorch in float64."""
+    x = torch.randn(shape)
+    expected = copy.deepcopy(module).to("cuda", torch.double)(x.to("cuda", torch.double))
+    errors = {}
+    for name, (buffer, run) in runs.items():
+        buffer.copy_(x)
+        errors[name] = float((run() - expected).abs().max())
+        if not errors[name] <= TOLERANCES[precision] * min(1, float(expected.abs().max())):
+            raise RuntimeError(f"{name} is off by {errors[name]:.1e} in {precision}")
+    return errors
+
+
+def run_case(case, all_built, gpu_free):
+    name, precision = case
+    module, shape = workload(name)
+    with torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
+        try:
+            runs, _keep_alive = contenders(module, shape, precision)
+            errors = checked_errors(runs, module, shape, precision)
+        finally:
+            all_built.wait()
+        with gpu_free:
+            times = {label: measure(run, torch.cuda.synchronize)._asdict() for label, (_, run) in runs.items()}
+        all_built.wait()
+    return {"name": name, "precision": precision, "microseconds": times, "errors": errors}
+
+
+def run_cases(cases, jobs):
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(jobs, context) as pool:
+        for start in range(0, len(cases), jobs):
+            wave = cases[start : start + jobs]
+            yield from pool.map(partial(run_case, all_built=manager.Barrier(len(wave)), gpu_free=manager.Lock()), wave)
+
+
+def speed_up(row, rival):
+    return row["microseconds"][rival]["median"] / row["microseconds"]["ours, graph"]["median"]
+
+
+def table(rows):
+    def cell(timing):
+        return "{median:.0f} ({p10:.0f}-{p90:.0f})".format(**timing) if timing else ""
+
+    lines = [["Model", "Type", *COLUMNS], ["---"] * (2 + len(COLUMNS))]
+    lines += [
+        [row["name"], row["precision"], *(cell(row["microseconds"].get(each)) for each in COLUMNS)] for row in rows
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def summary(rows):
+    listed = [row for row in rows if row["name"] in SHAPES and SHAPES[row["name"]].precision == row["precision"]]
+    for rival in COLUMNS[2:] if listed else []:
+        each = ", ".join(f"{row['name']} {speed_up(row, rival):.2f}" for row in listed)
+        yield f"against {rival}: geometric mean {geometric_mean(speed_up(row, rival) for row in listed):.2f}; {each}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--models", nargs="+", choices=[*SHAPES, WHOLE_CRNN], default=[*SHAPES, WHOLE_CRNN])
+    parser.add_argument("--precisions", nargs="+", choices=TOLERANCES, default=["fp16", "tf32", "fp32"])
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases built at once; each takes 1 GiB of GPU")
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+    if not torch.cuda.is_available():
+        raise SystemExit("this benchmark needs a GPU, and a PyTorch that can use it")
+    setting = {
+        "gpu": torch.cuda.get_device_name(),
+        "tensorrt": str(load_backend()),
+        "torch": f"PyTorch {torch.__version__}",
+        "cudnn": f"cuDNN {torch.backends.cudnn.version()}",
+    }
+    rows = list(run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs))
+    print(
+        ", ".join(setting.values()), "Median microseconds (10th-90th percentile)", table(rows), sep="\n\n", end="\n\n"
+    )
+    print(*summary(rows), sep="\n")
+    if args.json:
+        args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""The engine on a real GPU."""
+
+import gc
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lstmtrt_direct as lt
+from lstmtrt_direct.runtime import cuda
+from lstmtrt_direct.runtime.plan import Plan
+from lstmtrt_direct.schema import Builder, compose
+from tests.models import random_cell, stack_model
+from tests.support import assert_matches
+
+pytestmark = pytest.mark.gpu
+
+
+def draw(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, "float32")
+
+
+def uses_graph(engine):
+    return engine._session().last_executor.uses_graph
+
+
+def tagger():
+    """Tokens and lengths in; scores and the best tags out."""
+    builder = Builder()
+    tokens, lengths = builder.input("tokens", "int64", ["batch", "time"]), builder.input("lengths", "int64", ["batch"])
+    x = builder.constant(draw(11, 5)).take(tokens).swap(0, 1)
+    y = compose.recurrent(random_cell(np.random.default_rng(0), "gru", 5, 7), x, lengths=lengths, reverse=True)[0]
+    return builder.finish([("scores", y.swap(0, 1)), ("tags", y.argmax(2))], source="test", int_type="int64")
+
+
+def test_a_replayed_graph_gives_fresh_results_that_the_caller_keeps():
+    model = stack_model(bidirectional=True)
+    engine = lt.build_engine(model, (draw(3, 9, 5),))
+    xs = [draw(3, 9, 5, seed=seed) for seed in range(4)]
+    results = [engine(x) for x in xs]
+    assert uses_graph(engine)
+    assert_matches(results, [lt.reference(model)(x) for x in xs])
+
+
+def test_a_graph_follows_the_batch():
+    model = stack_model(layers=2)
+    engine = lt.build_engine(model, shapes={"batch": (1, 2, 9), "time": 6})
+    for seed, batch in enumerate([2, 2, 2, 9, 1, 2, 9, 9, 9]):
+        x = draw(batch, 6, 5, seed=seed)
+        assert_matches(engine(x), lt.reference(model)(x))
+    assert uses_graph(engine)
+
+
+def test_a_plan_without_its_json_runs_and_survives_a_failed_capture(tmp_path):
+    model = stack_model()
+    lt.build_engine(model).save(tmp_path / "model.plan")
+    (tmp_path / "model.plan.json").unlink()
+    engine = lt.load_engine(tmp_path / "model.plan")
+    for seed, shape in enumerate([(2, 7)] * 4 + [(64, 30), (1, 1)]):
+        x = draw(*shape, 5, seed=seed)
+        assert_matches(engine(x), lt.reference(model)(x))
+    with pytest.raises(lt.Error, match=r"has shape \(65, 3, 5\).*1\.\.64"):
+        engine(draw(65, 3, 5))
+
+
+def test_buckets_are_exact_and_survive_saving(tmp_path):
+    model = stack_model(layers=2, bidirectional=True)
+    lt.build_engine(model, shapes={"batch": (1, 2, 3), "time": (1, 8, 14)}, buckets=(6, 12)).save(tmp_path / "m.plan")
+    engine = lt.load_engine(tmp_path / "m.plan")
+    for seed, shape in enumerate([(3, 12), (3, 1), (1, 14), (2, 6), (2, 7), (2, 11), (2, 5), (2, 9)]):
+        x = draw(*shape, 5, seed=seed)
+        assert_matches(engine(x), lt.reference(model)(x))
+    assert uses_graph(engine)
+
+
+def test_cuda_tensors_stay_on_the_device():
+    torch = pytest.importorskip("torch")
+    model = tagger()
+    engine = lt.build_engine(model, shapes={"batch": 3, "time": (1, 4, 8)}, buckets=(8,))
+    for seed, stream in enumerate([torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.Stream()]):
+        tokens, lengths = np.random.default_rng(seed).integers(0, 11, (6, 3)).T, [6, 2, 0]
+        with torch.cuda.stream(stream):
+            scores, tags = engine(torch.tensor(tokens.T.copy(), device="cuda", dtype=torch.int32).T, lengths)
+            assert (scores.is_cuda, tags.dtype) == (True, torch.int64)
+            assert_matches((scores.cpu().numpy(), tags.cpu().numpy()), lt.reference(model)(tokens, lengths))
+
+
+def test_ids_out_of_range_are_refused_on_the_host_and_clamped_on_the_device():
+    torch = pytest.importorskip("torch")
+    engine = lt.build_engine(tagger(), shapes={"batch": 1, "time": 3})
+    with pytest.raises(lt.Error, match=r"'tokens' holds 11.*0\.\.10"):
+        engine([[0, 11, 1]], [3])
+    scores, _ = engine(torch.tensor([[-5, 99, 1]], device="cuda"), torch.tensor([7], device="cuda"))
+    assert_matches(scores.cpu().numpy(), engine([[0, 10, 1]], [3])[0])
+    with pytest.raises(lt.Error, match="CUDA tensor of float32; convert it to int64"):
+        engine(torch.zeros(1, 3, device="cuda"), [3])
+
+
+def test_cupy_arrays():
+    cupy = pytest.importorskip("cupy")
+    model, x = stack_model(), draw(2, 4, 5)
+    y = lt.build_engine(model, (x,))(cupy.asarray(x))
+    assert isinstance(y, cupy.ndarray)
+    assert_matches(y.get(), lt.reference(model)(x))
+
+
+def test_threads_share_an_engine():
+    model = stack_model()
+    engine = lt.build_engine(model, shapes={"batch": (1, 2, 3), "time": 5})
+    xs = [draw(1 + seed // 20 % 3, 5, 5, seed=seed) for seed in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        assert_matches(list(pool.map(engine, xs)), [lt.reference(model)(x) for x in xs])
+
+
+def test_a_plan_from_another_tensorrt_is_explained(tmp_path):
+    engine = lt.build_engine(stack_model(), (draw(1, 2, 5),))
+    info = engine._plan.info.model_copy(update={"backend_version": "0.1"})
+    with pytest.raises(lt.Error, match=r"could not load the plan.*The plan is for TensorRT.* 0\.1.*build again"):
+        lt.Engine(Plan(b"from another release" * 100, info))(draw(1, 2, 5))
+
+
+def test_a_second_start_finds_its_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LSTMTRT_CACHE", str(tmp_path / "cache"))
+    model, x = stack_model(), draw(2, 4, 5)
+    for _ in range(2):
+        assert_matches(lt.build_engine(model, (x,))(x), lt.reference(model)(x))
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def memory_in_use():
+    """Bytes on the device, and on the host."""
+    gc.collect()
+    with cuda.on_gpu(0):
+        _, free, total = cuda.driver().cuMemGetInfo()
+    return np.array([total - free, int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")])
+
+
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the GPU to itself")
+def test_calls_and_reloads_leak_nothing(tmp_path):
+    x = draw(8, 16, 5)
+    lt.build_engine(stack_model(hidden=256), (x,)).save(tmp_path / "model.plan")
+
+    def growth(work, repeats):
+        for _ in range(repeats // 10):
+            work()
+        before = memory_in_use()
+        for _ in range(repeats):
+            work()
+        return (memory_in_use() - before) / 2**20
+
+    engine = lt.load_engine(tmp_path / "model.plan")
+    calls, reloads = growth(lambda: engine(x), 10_000), growth(lambda: lt.load_engine(tmp_path / "model.plan")(x), 100)
+    print(f"growth in MiB (device, host): 10,000 calls {calls}, 100 reloads {reloads}")
+    assert (calls < 2).all()
+    assert (reloads < [4, 32]).all()  # each load holds over 10 MiB
