@@ -20,15 +20,18 @@ Axes = int | Sequence[int] | None
 
 
 def evaluate(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Call one of FUNCTIONS with arguments that come from a file or a user, and so may be anything."""
-    function = FUNCTIONS[name]
+    return attempt(name, FUNCTIONS[name], args, kwargs)
+
+
+def attempt(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function with arguments that come from a file or a user, and so may be anything."""
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
         raise Unsupported(f"{name} has no translation with these arguments: {error}") from None
     try:
         return function(*args, **kwargs)
-    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+    except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
         raise Error(f"{name} cannot take the arguments {repr([*args, *kwargs.values()])[:200]}") from error
 
 
@@ -40,7 +43,7 @@ def _values(*items: Any) -> list[Value]:
     return [builder.operand(each) for each in items]
 
 
-def _axes(x: Value, axis: Axes) -> list[int]:
+def axes_of(x: Value, axis: Axes) -> list[int]:
     return list(range(x.rank)) if axis is None else [x.axis(each) for each in np.ravel(axis).tolist()]
 
 
@@ -67,14 +70,14 @@ def _unary(function: UnaryName) -> Callable[..., Value]:
 
 def _reduction(function: ReduceName, kind: Kind | None = None) -> Callable[..., Value]:
     def apply(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-        return x.cast(kind or x.kind).reduce(function, _axes(x, axis), keepdims)
+        return x.cast(kind or x.kind).reduce(function, axes_of(x, axis), keepdims)
 
     return apply
 
 
 def _variance(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    centred = x - x.reduce("mean", _axes(x, axis), keep=True)
-    return (centred * centred).reduce("mean", _axes(x, axis), keepdims)
+    centred = x - x.reduce("mean", axes_of(x, axis), keep=True)
+    return (centred * centred).reduce("mean", axes_of(x, axis), keepdims)
 
 
 def _clip(x: Value, x_min: Any, x_max: Any) -> Value:
@@ -92,7 +95,9 @@ def _expand_dims(x: Value, axis: int | Sequence[int]) -> Value:
 def _squeeze(x: Value, axis: Axes = None) -> Value:
     if axis is None and not all(isinstance(size, int) for size in x.shape):
         raise Unsupported(f"squeezing shape {x.shape} gives a rank that depends on the input; name the axis")
-    return x.squeeze(*([index for index, size in enumerate(x.shape) if size == 1] if axis is None else _axes(x, axis)))
+    return x.squeeze(
+        *([index for index, size in enumerate(x.shape) if size == 1] if axis is None else axes_of(x, axis))
+    )
 
 
 def _tile(x: Value, repeats: Any) -> Value:
@@ -104,7 +109,7 @@ def _tile(x: Value, repeats: Any) -> Value:
 
 
 def _flip(x: Value, axis: Axes = None) -> Value:
-    for each in _axes(x, axis):
+    for each in axes_of(x, axis):
         x = x.flip(each)
     return x
 

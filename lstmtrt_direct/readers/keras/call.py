@@ -61,6 +61,7 @@ class Call:
     context: Context
     args: list[Any]  # nests of Tensors and constants
     kwargs: dict[str, Any]
+    mask_is_stated: bool = False  # as an argument, rather than attached to the input
 
     @property
     def tensors(self) -> list[Tensor]:

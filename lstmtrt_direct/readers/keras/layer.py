@@ -27,6 +27,11 @@ class Saved(BaseModel):
     differs_in_training: bool = False
     entry: Any = None  # the JSON itself
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal wherever a shared layer appears."""
+        return self.kind, self.name
+
 
 class Layer(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True)
@@ -113,7 +118,7 @@ class Layer(BaseModel):
         if unknown := sorted(set(named) - set(self.arguments)):
             raise Unsupported(f"it is called with {', '.join(unknown)}, which has no translation")
         if any(mask is not None for mask in masks):
-            call.args = [_with_masks(call.tensors, masks)]
+            call.args, call.mask_is_stated = [_with_masks(call.tensors, masks)], True
         return call
 
     def __str__(self) -> str:

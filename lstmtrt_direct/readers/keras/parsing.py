@@ -84,9 +84,9 @@ class Parser:
 
     def _validated(self, saved: Saved, settings: dict[str, Any]) -> Layer:
         key = saved.name if saved.kind == "Lambda" else saved.kind.rpartition(">")[2]
-        if key in REGISTERED and (saved.kind == "Lambda" or not is_keras_own(saved.entry.get("module"))):
-            return CustomLayer(saved=saved, registration=REGISTERED[key], config=settings)
         translation = self.translation(saved.kind, saved.entry)
+        if key in REGISTERED and not (translation and is_keras_own(saved.entry.get("module"))):
+            return CustomLayer(saved=saved, registration=REGISTERED[key], config=settings)
         if translation is None:
             what = "a Lambda holds code, which is never run" if saved.kind == "Lambda" else "there is no translation"
             raise Unsupported(f"{what}; register one with lt.register_keras_layer({key!r}, ...)")
@@ -133,7 +133,7 @@ def _input_shape(settings: dict[str, Any], entry: dict[str, Any]) -> Any:
 
 def _is_operation(kind: str, entry: dict[str, Any]) -> bool:
     """An operation of Keras 3, such as Add, differs from the layer of that name in having nothing to train."""
-    return kind not in ("InputLayer", "Sequential", "Functional") and "trainable" not in entry["config"]
+    return layers.KerasOperation.knows(kind) and "trainable" not in entry["config"]
 
 
 def _explained(problem: Any) -> str:

@@ -105,7 +105,7 @@ class MultiHeadAttention(Layer):
         weights = masked_softmax(scores, allowed, zeroed=zeroed)
         heads = weights @ self._heads("value", value.value, self.value_dim or self.key_dim)
         y = Tensor(self._joined(heads, query.value.shape[-1]), query.mask)
-        if any(x.mask is not None for x in (query, value, key)) and call.context.since(3, 9):
+        if any(x.mask is not None for x in (query, value, key)) and call.context.since(3, 8):
             query.mask = value.mask = key.mask = None  # Keras takes them off its inputs, for later layers too
         return [y, Tensor(weights)] if with_scores else [y]
 

@@ -41,9 +41,13 @@ class Operation(Layer):
 class KerasOperation(Operation):
     settings: dict[str, Any]
 
+    @staticmethod
+    def knows(kind: str) -> bool:
+        return kind.lower() in (*_FUNCTIONS, *_ACTIVATIONS, *_SOFTMAXES)
+
     @model_validator(mode="after")
     def _check_known(self) -> "KerasOperation":
-        if self.saved.kind.lower() not in (*_FUNCTIONS, *_ACTIVATIONS, *_SOFTMAXES):
+        if not self.knows(self.saved.kind):
             raise Unsupported("the operation has no translation; put it in a named Lambda layer and register that")
         return self
 

@@ -38,9 +38,10 @@ class Recurrence(Layer):
         x, initial_state = split_inputs(call)
         run = self.run(call.context, x, initial_state, self.zero_output_for_mask)
         y = run.output.flip(0) if self.return_sequences and self.go_backwards else run.output
-        return self.results(call.context, x, [y], run.states)
+        return self.results(call, [y], run.states)
 
-    def results(self, context: Context, x: Tensor, outputs: Sequence[Value], states: Sequence[Value]) -> list[Tensor]:
+    def results(self, call: Call, outputs: Sequence[Value], states: Sequence[Value]) -> list[Tensor]:
+        context, x = call.context, call.tensors[0]
         if self.return_sequences:
             # From 3.16 on, a mask ends at the first recurrent layer.
             mask = x.mask if x.mask is not None and not context.since(3, 16) else None
@@ -163,9 +164,15 @@ class RNN(Recurrence):
 
 
 def split_inputs(call: Call) -> tuple[Tensor, list[Value]]:
-    """The sequence and the initial state, which Keras 2 lists after it."""
-    x, *states = call.tensors
-    return x, [state.value.cast("float") for state in states or call.keyword_tensors("initial_state")]
+    """The sequence, with the mask that the cells heed, and the initial state, which Keras 2 lists after it."""
+    x, *listed = call.tensors
+    states = [state.value.cast("float") for state in listed or call.keyword_tensors("initial_state")]
+    context = call.context
+    if states and x.mask is not None and context.version.major == 3 and not call.mask_is_stated:
+        place = "/".join(context.path)
+        context.builder.note("unused", f"the mask of {place}: Keras 3 ignores it when an initial state is given")
+        x = Tensor(x.value)
+    return x, states
 
 
 def _step_mask(mask: Value) -> Value:

@@ -72,7 +72,7 @@ class Bidirectional(Wrapper):
             flipped = layer.return_sequences and layer.go_backwards != (layer is backward)
             outputs.append(run.output.flip(0) if flipped else run.output)
             states += run.states
-        return forward.results(context, x, _MERGES[self.merge_mode](*outputs), states)
+        return forward.results(call, _MERGES[self.merge_mode](*outputs), states)
 
 
 @translates("Recurrent", "TimeDistributed")

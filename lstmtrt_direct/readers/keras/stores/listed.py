@@ -74,9 +74,7 @@ def _by_name(layer: Layer, weights: Sequence[Named]) -> list[list[NDArray]] | No
         if names is not None and len(indices) != len(names):
             return None
         # A weight may have two owners only if they are one shared layer.
-        if any(
-            taken.setdefault(index, owner.saved.entry["config"]) != owner.saved.entry["config"] for index in indices
-        ):
+        if any(taken.setdefault(index, owner.saved.identity) != owner.saved.identity for index in indices):
             return None
         shares.append([weights[index][1] for index in indices])
     return shares if len(taken) == len(weights) else None

@@ -42,8 +42,10 @@ def load(model: Layer, contents: Contents) -> None:
 
 
 class _Loader:
+    """A layer that is shared between models is saved only where it is met first."""
+
     def __init__(self) -> None:
-        self.loaded: list[Layer] = []
+        self._loaded: dict[tuple[str, str], list[Layer]] = {}
 
     def load(self, layer: Layer, group: _Group) -> None:
         for attribute, part in layer.parts().items():
@@ -53,32 +55,38 @@ class _Loader:
                 self.load(part, inner)
             else:
                 self._load_list(part, inner)
-        if not layer.parts():
-            twin = None if group.lists() else self._twin(layer)
-            layer.load(twin.weights() if twin else _own_arrays(layer, group))
-            self.loaded.append(layer)
+        if layer.parts():
+            return
+        namesakes = self._loaded.setdefault(layer.saved.identity, [])
+        if not group.groups and len(namesakes) == 1:
+            layer.load(namesakes[0].weights())
+        else:
+            layer.load(_own_arrays(layer, group))
+            namesakes.append(layer)
 
     def _load_list(self, layers: Sequence[Layer], group: _Group) -> None:
         saved: dict[str, list[_Group]] = {}
         for name in sorted(group.groups, key=lambda name: (len(name), name)):
             saved.setdefault(re.sub(r"_\d+$", "", name), []).append(group.groups[name])
         owners = [layer for layer in layers if layer.weighted()]
-        kinds = [_group_name(layer) for layer in owners]
-        for index, (layer, kind) in enumerate(zip(owners, kinds)):
-            left, wanted = saved.get(kind, []), kinds[index:].count(kind)
-            # A layer that is shared between models is saved only where it is met first.
-            is_shared = len(left) < wanted and all(self._twin(owner) for owner in layer.weighted())
-            if 0 < len(left) < wanted and not is_shared and layer.weight_names() is None:
-                raise Unsupported(f"the file does not tell which {layer.saved.kind} has weights; read the live model")
+        by_kind: dict[str, list[Layer]] = {}
+        for layer in owners:
+            by_kind.setdefault(_group_name(layer), []).append(layer)
+        missing = {kind: len(same) - len(saved.get(kind, ())) for kind, same in by_kind.items()}
+        if extra := [kind for kind in saved if missing.get(kind, -1) < 0]:
+            raise Error(f"the file holds weights for more {extra[0]} layers than the architecture has")
+        for layer in owners:
+            kind = _group_name(layer)
+            left, is_shared = saved.get(kind, []), missing[kind] > 0 and self._was_met(layer)
+            in_doubt = sum(map(self._was_met, by_kind[kind])) > missing[kind] if is_shared else False
+            if left and missing[kind] and (in_doubt or layer.weight_names() is None):
+                raise Unsupported(f"the file does not tell whether {layer} has weights of its own; read the live model")
+            missing[kind] -= is_shared
+            by_kind[kind].pop(0)
             self.load(layer, left.pop(0) if left and not is_shared else _Group())
-        if extra := [kind for kind, left in saved.items() if left]:
-            raise Error(
-                f"the file has weights for more {extra[0]} layers than the architecture has; do they belong together?"
-            )
 
-    def _twin(self, layer: Layer) -> Layer | None:
-        config = layer.saved.entry["config"]
-        return next((other for other in self.loaded if other.saved.entry["config"] == config), None)
+    def _was_met(self, layer: Layer) -> bool:
+        return all(owner.saved.identity in self._loaded for owner in layer.weighted())
 
 
 def _group_name(layer: Layer) -> str:

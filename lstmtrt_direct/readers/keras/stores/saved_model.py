@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._errors import Error, require
+from ...._errors import Error, Unsupported, require
 from ...._limits import MAX_CONFIG_BYTES, MAX_UNPACKED_BYTES, check_limit, check_tensor_size
 from ....schema.base import NDArray
 from ...formats import refuse_placeholder
@@ -67,13 +67,24 @@ class _Checkpoint:
                 for child in (each for each in part if each.weighted()):
                     self.load(child, by_name[child.saved.name])
         if layer.weighted() and not layer.parts():
-            layer.load([self._array(each) for each in self._members(children.get("variables"))])
+            layer.load([self._array(each) for each in self._variables(layer, children)])
+
+    def _variables(self, layer: Layer, children: dict[str, int]) -> list[int]:
+        if "variables" in children:
+            return self._members(children["variables"])
+        # With save_traces=False there is no such list, and only the attributes are left.
+        names = layer.weight_names()
+        if names is None and children:
+            raise Unsupported(f"the order of the weights of {layer} is saved only with save_traces=True")
+        attributes = self._children(children["cell"]) if "cell" in children else children
+        paths = [name.rpartition("/") for name in names or ()]
+        return [(self._children(children[f"_{part}_dense"]) if part else attributes)[name] for part, _, name in paths]
 
     def _children(self, node: int) -> dict[str, int]:
         return {child.local_name: child.node_id for child in self._nodes[node].children}
 
-    def _members(self, node: int | None) -> list[int]:
-        children = {} if node is None else self._children(node)
+    def _members(self, node: int) -> list[int]:
+        children = self._children(node)
         return [children[name] for name in sorted(children, key=int)]
 
     def _node_at(self, path: str) -> int | None:
