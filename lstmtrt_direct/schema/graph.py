@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import SerializationInfo, ValidationInfo, field_serializer, field_validator
 
 from .._errors import Error, located
+from .._limits import MAX_RANK, MAX_SHAPE_CHARACTERS, check_limit
 from .base import DType, Frozen, TensorType, kind_of
 from .dims import Shape
 from .op import OPS, Op
@@ -58,7 +59,8 @@ class Graph(Frozen):
 
     def infer(self, sizes: Sizes) -> dict[int, TensorType]:
         """Check every node against its inputs, and give the type of every value."""
-        types = {port.value: port.type for port in self.inputs}
+        types = {port.value: _bounded(port.type) for port in self.inputs}
+        outer_place = sizes.place  # that of a Decode node, when this is its step
         for node in self.nodes:
             sizes.place = node.place
             with located(node.place):
@@ -67,7 +69,8 @@ class Graph(Frozen):
                 results = node.op.output_types(sizes, [types[value] for value in node.inputs])
                 if len(results) != len(node.outputs):
                     raise Error(f"the op has {len(results)} outputs, but the node lists {len(node.outputs)}")
-            types.update(zip(node.outputs, results))
+                types.update(zip(node.outputs, map(_bounded, results)))
+        sizes.place = outer_place
         if not all(value in types for value in self.outputs):
             raise Error("an output of the graph is never computed")
         return types
@@ -88,3 +91,10 @@ class Graph(Frozen):
                 needed.update(node.inputs)
                 kept.append(node)
         return self.model_copy(update={"nodes": tuple(reversed(kept))})
+
+
+def _bounded(tensor: TensorType) -> TensorType:
+    """A few nodes can double a rank, or the length of a size, again and again."""
+    check_limit("the rank of a tensor", tensor.rank, MAX_RANK)
+    check_limit("the length of a shape, written out,", len(str(tensor.shape)), MAX_SHAPE_CHARACTERS)
+    return tensor
