@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from pydantic import BaseModel
@@ -95,7 +96,8 @@ class Editor(Builder):
         if isinstance(op, ops.Slice):
             return self._part_of_concat(op, inputs[0])
         if isinstance(op, ops.Select):
-            return self._flat_select(*inputs)
+            flat = self._flat_select(*inputs)
+            return self._select_by_parts(*inputs) if flat is None else flat
         return None
 
     def _part_of_concat(self, op: ops.Slice, whole: Value) -> Value | None:
@@ -124,6 +126,16 @@ class Editor(Builder):
                 if plain is b:
                     return compose.where((~condition if plain is yes else condition) & inner, a, b)
         return None
+
+    def _select_by_parts(self, condition: Value, yes: Value, no: Value) -> Value | None:
+        """A choice of rows between packed states, as a choice for each state."""
+        picks_rows = yes.rank == 2 and yes.shape == no.shape and condition.shape in ((), (1,), (yes.shape[0], 1))
+        packed = next((each for each in (yes, no) if op_of(each) == ops.Concat(axis=1)), None)
+        if not picks_rows or packed is None:
+            return None
+        edges = list(accumulate((part.shape[1] for part in self.sources(packed)), initial=0))
+        parts = [[side.narrow(1, start, end - start) for side in (yes, no)] for start, end in pairwise(edges)]
+        return compose.concat([compose.where(condition, *pair) for pair in parts], 1)
 
 
 def op_of(value: Value) -> Op | None:

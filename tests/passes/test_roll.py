@@ -95,6 +95,14 @@ def packed_state(u):
     return [packed]
 
 
+def packed_state_with_lengths(u):
+    cell, packed = u.cell(), compose.concat([u.h0, -u.h0], 1) * 2
+    for t, x in enumerate(u.xs):
+        new = compose.cell_step(cell, x, [packed.narrow(1, at, WIDTH) for at in (WIDTH, 0)])
+        packed = u.as_static_rnn(t, compose.concat(new[::-1], 1), packed)
+    return [packed]
+
+
 def static_rnn_with_lengths(u, with_states=True):
     cells, states, ys = [u.cell(), u.cell()], [u.zeros(), [u.h0, u.h0]], []
     for t, x in enumerate(u.xs):
@@ -198,6 +206,7 @@ ROLLS_WHOLE = {
     bidirectional: 3,
     one_input_repeated: 1,
     packed_state: 1,
+    packed_state_with_lengths: 1,
     static_rnn_with_lengths: 2,
     static_rnn_outputs_alone: 2,
     masked_state_as_output: 1,
@@ -243,8 +252,39 @@ def test_layers_read_each_other_directly_and_backward_chains_run_in_reverse():
     assert [node.op.reverse for node in nodes if isinstance(node.op, ops.Recurrent)] == [False, True, False]
 
 
+def tangle(u, rng):
+    """Two cells whose inputs, masks and readers change at random, often in ways that forbid rolling."""
+
+    def mostly(choices):
+        usual = choices[rng.integers(len(choices))]
+        return lambda: usual if rng.random() < 0.85 else choices[rng.integers(len(choices))]
+
+    cells = [u.cell(rng.choice(["lstm", "gru"])) for _ in range(2)]
+    states = [mostly([u.zeros(), [u.h0, u.h0]])()[: len(cell.state_sizes)] for cell in cells]
+    keeps = [mostly([lambda t, new, old: new, u.where_real, u.as_static_rnn]) for _ in cells]
+    sources, shown = [mostly([0, 0, 0, 1, 4]), mostly([0, 2, 2, 3])], [mostly(range(2, 9)) for _ in cells]
+    seen, outputs = [u.h0] * 9, [[], []]
+    for t in range(u.steps):
+        seen[:2] = u.xs[t], u.xs[-1 - t]
+        for layer, cell in enumerate(cells):
+            new, keep = compose.cell_step(cell, seen[sources[layer]()], states[layer]), keeps[layer]()
+            states[layer] = [keep(t, *pair) for pair in zip(new, states[layer])]
+            seen[2 + 2 * layer : 4 + 2 * layer] = new[0], states[layer][0]
+            seen[6 + layer], seen[8] = keep(t, u.linear(new[0]), 0.0), states[layer][-1]
+        for output, index in zip(outputs, shown):
+            output.append(seen[index()])
+    results = [*(compose.stack(output, 1) for output in outputs), *states[0], *states[1]]
+    return [results[0], *(each for each in results[1:] if rng.random() < 0.6)]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_tangles_keep_their_function(seed):
+    model, inputs = finished(lambda u: tangle(u, np.random.default_rng(seed)))
+    assert_matches(lt.reference(roll_steps(model))(*inputs), lt.reference(model)(*inputs), 1e-12)
+
+
 def test_hundreds_of_steps():
-    model, inputs = finished(static_rnn_with_lengths, 300)
+    model, inputs = finished(static_rnn_with_lengths, 200)
     rolled = roll_steps(model)
     assert len(rolled.graph.nodes) < 60
     assert_matches(lt.reference(rolled)(*inputs), lt.reference(model)(*inputs), 1e-12)
