@@ -75,7 +75,7 @@ def make_modules(size):
     torch.manual_seed(0)
     encoder, step = (kind(size).eval().requires_grad_(False) for kind in (Encoder, Step))
     # At PyTorch's initial scale all tokens are about equally likely, and the check would pass any output.
-    step.project.weight *= 40
+    step.project.weight *= 160
     step.project.bias[END] = -100
     return encoder, step
 

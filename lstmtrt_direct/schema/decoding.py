@@ -123,7 +123,8 @@ def _fed(
     encoder: Model, values: Sequence[Value], ports: Sequence[Port], feed: Sequence[int | str | None] | None
 ) -> list[Value | None]:
     """What the step's inputs after its token start as. `values` are the encoder's outputs, then its inputs."""
-    names, count = [each.name for each in (*encoder.outputs, *encoder.inputs)], len(encoder.outputs)
+    names = [output.name for output in encoder.outputs] + [port.name for port in encoder.inputs]
+    count = len(encoder.outputs)
     if len(range(count) if feed is None else feed) != len(ports):
         found = f"the encoder gives {names[:count]}" if feed is None else f"feed is {feed}"
         raise Error(

@@ -6,6 +6,7 @@ import pytest
 import lstmtrt_direct as lt
 from lstmtrt_direct.schema import Builder, Cell, compose, ops
 from tests.models import random_cell
+from tests.seq2seq_cases import assert_matches_padded, unpack
 from tests.support import DATA, assert_matches, make_runner
 
 START, END, MAX_LENGTH = 0, 3, 13
@@ -97,6 +98,13 @@ def test_gives_what_tensorflow_gives(tensorflow, name, on, options):
         expected[0] = np.pad(expected[0], padding[: expected[0].ndim], constant_values=END * ("beam" in name))
         expected[2] = np.pad(expected[2], padding)
         assert_matches(run(tensorflow["state"][rows], limit_of(limit)), expected)
+
+
+@pytest.mark.parametrize("name", ["computed_limit_greedy", "normed_beam_penalty", "tutorial_beam"])
+def test_tensorflows_own_models_with_an_early_exit(name, tmp_path):
+    pytest.importorskip("tensorflow")
+    case = unpack(name, tmp_path)
+    assert_matches_padded(lt.simulate(case.read(), case.inputs, early_exit=True)(*case.inputs), case.outputs)
 
 
 @pytest.mark.parametrize(("on", "options"), LOOPS)

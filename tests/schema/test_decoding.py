@@ -150,7 +150,7 @@ def keras_pair(keras, one_hot):
     step = keras.Model([token, *old], [layers.Dense(VOCABULARY, activation="softmax")(y), *new])
     rng = np.random.default_rng(2)
     for model in (encoder, step):
-        model.set_weights([rng.standard_normal(weight.shape) for weight in model.get_weights()])
+        model.set_weights([rng.standard_normal(weight.shape) * (weight.ndim - 0.8) for weight in model.get_weights()])
     return encoder, step
 
 
