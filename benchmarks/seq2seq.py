@@ -10,9 +10,7 @@ asked after each step whether it has finished, which is its best case. Tensors s
 import argparse
 import json
 import multiprocessing
-import statistics
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
@@ -23,6 +21,7 @@ import torch
 from torch import nn
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.check.bench.timing import measure
 
 START, END, LAYERS, BEAM = 1, 2, 2, 5
 # How far a chosen token's log-probability may lie below the place that it takes, since near ties can go either way.
@@ -137,18 +136,6 @@ def check(encoder, step, source, ids, slack):
         raise SystemExit("the beams are out of order, or not distinct")
 
 
-def measure(run, synchronize, repeats):
-    """The median and the 10th and 90th percentiles, in microseconds per synchronised call."""
-    times = []
-    for _ in range(5 + repeats):
-        start = time.perf_counter()
-        run()
-        synchronize()
-        times.append(1e6 * (time.perf_counter() - start))
-    deciles = statistics.quantiles(times[5:], n=10, method="inclusive")
-    return {"median": deciles[4], "p10": deciles[0], "p90": deciles[8]}
-
-
 def compare(engines, size, precision, device, repeats):
     """One row for each batch in PyTorch, and one for each engine, all checked against float32 PyTorch first."""
     exact = [module.to(device) for module in make_modules(size)]
@@ -164,7 +151,7 @@ def compare(engines, size, precision, device, repeats):
             allow_tf32(False)
             check(*exact, source, torch.as_tensor(run()), SLACK[precision])
             allow_tf32(precision == "tf32")
-            times = measure(run, synchronize, repeats)
+            times = measure(run, synchronize, repeats)._asdict()
             baseline = baseline or times["median"]
             yield {"batch": batch, "name": name, **times, "speed_up": baseline / times["median"]}
 
