@@ -10,6 +10,9 @@ MAX_UNPACKED_BYTES = 16 << 30
 MAX_CONFIG_BYTES = 64 << 20
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
+MAX_RANK = 32
+MAX_SIZE_TERMS = 100
+MAX_SHAPE_CHARACTERS = 10_000  # of a shape, or of one size expression, written out
 
 
 def check_limit(what: str, found: int, limit: int) -> None:

@@ -49,8 +49,8 @@ def _load_array(value: Any, info: ValidationInfo) -> NDArray:
     if not isinstance(value, str):
         return stored(value)
     if value not in (info.context or {}):
-        raise ValueError(f"tensor {value!r} is missing")
-    return stored((info.context or {})[value])
+        raise ValueError(f"tensor {value!r} is missing, or is named twice")
+    return stored((info.context or {}).pop(value))  # once only, so that a model is no larger than its file
 
 
 def _save_array(array: NDArray, info: SerializationInfo) -> Any:

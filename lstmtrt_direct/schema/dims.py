@@ -10,11 +10,14 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeAlias, TypeVar
 
 from pydantic_core import core_schema
 
 from .._errors import Error
+from .._limits import MAX_NESTING, MAX_SHAPE_CHARACTERS, MAX_SIZE_TERMS, check_limit
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class Symbolic:
         return other - (other // self) * self
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         parts = []
         for atoms, factor in self.terms:
             factors = [str(abs(factor))] if abs(factor) != 1 or not atoms else []
@@ -98,7 +105,8 @@ class Symbolic:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        from_text = core_schema.no_info_after_validator_function(parse, core_schema.str_schema(max_length=10_000))
+        text = core_schema.str_schema(max_length=MAX_SHAPE_CHARACTERS)
+        from_text = core_schema.no_info_after_validator_function(parse, text)
         return core_schema.union_schema(
             [core_schema.is_instance_schema(cls), from_text],
             serialization=core_schema.plain_serializer_function_ser_schema(
@@ -157,7 +165,7 @@ def names(*dims: Dim) -> set[str]:
 
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
-    if isinstance(dim, int):
+    if isinstance(dim, int) or not sizes:
         return dim
     return fold(dim, lambda name: sizes[name] if name in sizes else _atom(name), int, _floor_divide, minimum)
 
@@ -199,7 +207,7 @@ def bounds(dim: Dim) -> tuple[float, float]:
     for atoms, factor in _terms(dim):
         term = (float(factor), float(factor))
         for atom in atoms:
-            corners = [a * b if a and b else 0.0 for a in term for b in _atom_bounds(atom)]
+            corners = [a * b if a and b else 0.0 for b in _atom_bounds(atom) for a in term]
             term = (min(corners), max(corners))
         low, high = low + term[0], high + term[1]
     return low, high
@@ -240,6 +248,9 @@ def _is_dim(value: object) -> bool:
 
 
 def _atom(atom: Atom) -> Symbolic:
+    if not isinstance(atom, str):
+        depth = max(accumulate((char == "(") - (char == ")") for char in str(atom)))
+        check_limit("the nesting of a size expression", depth, 2 * MAX_NESTING)
     return Symbolic((((atom,), 1),))
 
 
@@ -257,7 +268,11 @@ def _sum(terms: Iterable[Term]) -> Dim:
     kept = [term for term in factors.items() if term[1]]
     if not any(atoms for atoms, _ in kept):
         return factors.get((), 0)
-    return Symbolic(tuple(sorted(kept, key=lambda term: (-len(term[0]), [str(atom) for atom in term[0]]))))
+    # Products multiply the number of terms, so a short expression could otherwise fill any memory.
+    check_limit("the number of terms in a size expression", len(kept), MAX_SIZE_TERMS)
+    result = Symbolic(tuple(sorted(kept, key=lambda term: (-len(term[0]), [str(atom) for atom in term[0]]))))
+    check_limit("the length of a size expression", len(str(result)), MAX_SHAPE_CHARACTERS)
+    return result
 
 
 def _floor_divide(a: Dim, b: Dim) -> Dim:
