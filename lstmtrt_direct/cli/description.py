@@ -9,7 +9,6 @@ from ..runtime.plan import PlanInfo
 from ..runtime.signature import Signature
 from ..schema import Cell, Graph, Model, Node, Port, ops
 from ..schema.base import arrays_in
-from ..schema.cell import GATES
 from ..schema.dims import Shape
 from ..schema.sizes import Sizes
 from .console import section, text
@@ -166,11 +165,11 @@ def _cell_rows(cell: Data) -> list[tuple[str, str]]:
     conventions = cell["conventions"]
     held = [f"from {conventions['framework']}"] if conventions["framework"] else []
     if cell["kind"] != "rnn" and conventions["gate_order"]:
-        held.append(f"gate order {conventions['gate_order']} there, {GATES[cell['kind']]} here")
+        held.append(f"with the gate order {conventions['gate_order']}")
     lines = [
         f"{cell['kind'].upper()}, {cell['direction']}, {cell['input_size']} inputs, {cell['hidden_size']} units",
         _settings(cell["equations"]),
-        "; ".join(held),
+        ", ".join(held),
         *conventions["changes"],
     ]
     return [("" if index else cell["layer"], line) for index, line in enumerate(lines) if line]
