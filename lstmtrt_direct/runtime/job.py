@@ -7,6 +7,7 @@ from typing import Any
 from ..emit.backend import Backend, load_backend
 from ..emit.model import define_network
 from ..emit.network import Network
+from ..passes.streaming import with_state
 from ..readers import flat_examples, read
 from ..schema import Model
 from ..schema.base import with_sizes
@@ -28,6 +29,7 @@ class Job:
         options, for_reader = split_options(arguments)
         backend = load_backend(options.backend)
         model = read(source, example_inputs, **for_reader)
+        model = with_state(model) if options.streaming else model
         return cls(model, settle_ranges(model, flat_examples(example_inputs), options.shapes), options, backend)
 
     @property

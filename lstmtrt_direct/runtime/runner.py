@@ -1,5 +1,6 @@
 """The calling convention of the runners that work on the host."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,12 @@ class HostRunner:
     def reset(self) -> None:
         """Put a stateful model's state back to zero."""
         self._state = []
+
+    def stream(self) -> "HostRunner":
+        """A runner of the same model with a state of its own."""
+        other = copy.copy(self)
+        other.reset()
+        return other
 
     def _run(self, inputs: Sequence[NDArray], sizes: Mapping[str, int]) -> Sequence[NDArray]:
         raise NotImplementedError
