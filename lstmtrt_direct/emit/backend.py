@@ -113,6 +113,9 @@ class Backend:
         flags = self.trt.NetworkDefinitionCreationFlag
         return hasattr(flags, "STRONGLY_TYPED") and bool(network.get_flag(flags.STRONGLY_TYPED))
 
+    def has_implicit_batch(self, network: Any) -> bool:
+        return self.has_rnn_v2 and bool(network.has_implicit_batch_dimension)  # both went in release 10
+
     def add_cast(self, network: Any, tensor: Any, dtype: str) -> Any:
         if hasattr(network, "add_cast"):
             return network.add_cast(tensor, self.dtype(dtype))

@@ -17,8 +17,7 @@ def define_network(
     inputs = [net.receive(_add_input(net, port), port.type) for port in model.inputs]
     for output, value in zip(model.outputs, emit_graph(net, model.graph, inputs)):
         dtype = backend.port_type(output.dtype)
-        # A layer of its own, since a value may be an input, or be output twice.
-        tensor = net.output(backend.add_cast(net.definition, net.tensor(value), dtype))
+        tensor = net.copy(value, dtype)
         tensor.name = output.name
         net.definition.mark_output(tensor)
         backend.pin_type(net.definition, tensor, dtype)

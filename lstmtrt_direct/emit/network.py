@@ -111,6 +111,10 @@ class Network(Builder):
                 self._tensors[key] = self.output(self.backend.add_cast(self.definition, source, key[1]))
         return self._tensors[key]
 
+    def copy(self, value: Value, dtype: str) -> Any:
+        """An ITensor of its own, fit to be an output even if the value is an input or is output twice."""
+        return self.output(self.backend.add_cast(self.definition, self.tensor(value), dtype))
+
     def retyped(self, value: Value, dtype: str) -> Value:
         kind: Kind = "float" if "float" in dtype else kind_of(dtype)
         return self.wrap(self.tensor(value, dtype), TensorType(kind=kind, shape=value.shape), dtype)

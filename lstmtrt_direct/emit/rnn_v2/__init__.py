@@ -34,7 +34,8 @@ class _BlockEmitter:
         y, *finals = layer.add_layer(self.net, self.cells, len(self.top), x, at_least_one, self._initial())
         results = {}
         for slot, node in enumerate(self.nodes):
-            for value, final, initial in zip(node.outputs[1:], finals, self._given(node) or (0.0, 0.0)):
+            given = self._given(node) or [self.net.constant(0.0)] * len(finals)
+            for value, final, initial in zip(node.outputs[1:], finals, given):
                 if value in needed:
                     results[value] = self._unless_empty(final.index(1, slot), initial)
         for direction, node in enumerate(self.top):
@@ -53,7 +54,7 @@ class _BlockEmitter:
         zeros = [compose.full(self.net, (self.batch, size), 0.0) for size in self.cells[0].state_sizes]
         return [compose.stack(parts, 1) for parts in zip(*(state or zeros for state in given))]
 
-    def _unless_empty(self, final: Value, initial: Value | float) -> Value:
+    def _unless_empty(self, final: Value, initial: Value) -> Value:
         """The layer took one step in the rows that have none."""
         return final if self.lengths is None else compose.where((self.lengths > 0).unsqueeze(1), final, initial)
 
