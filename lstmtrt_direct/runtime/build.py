@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from ..emit.backend import Precision
+from ..passes.rows import mixes_rows
 from . import cuda
 from .buckets import bucket_jobs
 from .caches import CacheEntry
@@ -69,6 +70,7 @@ def build_job(job: Job, progress: Progress = lambda done, total: None) -> Engine
         capturable=capturable,
         sha256=digest(content),
         signature=job.signature,
+        mixes_rows=mixes_rows(job.model),
         bucket_axis=axis,
         buckets=tuple(Bucket(length=length, size=len(plan), sha256=digest(plan)) for length, plan in buckets.items()),
     )

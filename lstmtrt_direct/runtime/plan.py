@@ -38,6 +38,7 @@ class PlanInfo(Frozen):
     capturable: bool
     sha256: str
     signature: Signature
+    mixes_rows: bool = False  # a row's result depends on the other rows of its batch
     bucket_axis: str | None = None
     buckets: tuple[Bucket, ...] = ()
 

@@ -1,0 +1,22 @@
+"""Finds out whether the rows of a batch affect each other, in which case a server must not batch requests."""
+
+from ..schema import Model, dims, ops
+from .streaming.places import Place, reshaped
+
+
+def mixes_rows(model: Model) -> bool:
+    """A lookup along the batch does not count: that is how frameworks sort a batch and pick each row's last step."""
+    batch, types = dims.symbol("batch"), model.types()
+    for node in model.graph.nodes:
+        op, inputs = node.op, [types[value] for value in node.inputs]
+        if not isinstance(op, ops.PlainOp) or isinstance(op, ops.Gather):
+            continue
+        for position, tensor in enumerate(inputs):
+            for axis in (axis for axis, size in enumerate(tensor.shape) if size == batch):
+                if isinstance(op, ops.Reshape):
+                    is_kept = reshaped(Place(axis, batch), tensor.shape, op.shape) is not None
+                else:
+                    is_kept = op.follow(inputs, position, axis) is not None
+                if not is_kept:
+                    return True
+    return False
