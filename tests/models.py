@@ -100,3 +100,12 @@ def random_stacks(rng):
         )
 
     return model, inputs
+
+
+def tagger():
+    """Tokens and lengths in; scores and the best tags out."""
+    rng, builder = np.random.default_rng(0), Builder()
+    tokens, lengths = builder.input("tokens", "int64", ["batch", "time"]), builder.input("lengths", "int64", ["batch"])
+    x = builder.constant(rng.standard_normal((11, 5))).take(tokens).swap(0, 1)
+    y = compose.recurrent(random_cell(rng, "gru", 5, 7), x, lengths=lengths, reverse=True)[0]
+    return builder.finish([("scores", y.swap(0, 1)), ("tags", y.argmax(2))], source="test", int_type="int64")

@@ -11,8 +11,7 @@ import pytest
 import lstmtrt_direct as lt
 from lstmtrt_direct.runtime import cuda
 from lstmtrt_direct.runtime.plan import Plan
-from lstmtrt_direct.schema import Builder, compose
-from tests.models import random_cell, stack_model
+from tests.models import stack_model, tagger
 from tests.support import assert_matches
 
 pytestmark = pytest.mark.gpu
@@ -24,15 +23,6 @@ def draw(*shape, seed=0):
 
 def uses_graph(engine):
     return engine._session().last_executor.uses_graph
-
-
-def tagger():
-    """Tokens and lengths in; scores and the best tags out."""
-    builder = Builder()
-    tokens, lengths = builder.input("tokens", "int64", ["batch", "time"]), builder.input("lengths", "int64", ["batch"])
-    x = builder.constant(draw(11, 5)).take(tokens).swap(0, 1)
-    y = compose.recurrent(random_cell(np.random.default_rng(0), "gru", 5, 7), x, lengths=lengths, reverse=True)[0]
-    return builder.finish([("scores", y.swap(0, 1)), ("tags", y.argmax(2))], source="test", int_type="int64")
 
 
 def test_a_replayed_graph_gives_fresh_results_that_the_caller_keeps():
