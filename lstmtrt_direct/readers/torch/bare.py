@@ -66,7 +66,7 @@ def _chosen(stacks: Mapping[str, Stack], wanted: str | None, names: list[str]) -
     """`wanted` is a stack's prefix, or any run of that prefix's parts that only one stack has."""
     if not stacks:
         raise Error(
-            f"no tensor is named like PyTorch's recurrent weights (weight_ih_l0); there are {_listed(names) or 'none'}. "
+            f"no tensor is named like a recurrent weight (weight_ih_l0); there are {_listed(names) or 'none'}. "
             "Load them into their module and give that, or file.py:function"
         )
     fitting = [wanted] if wanted in stacks else [each for each in stacks if not wanted or f".{wanted}." in f".{each}."]

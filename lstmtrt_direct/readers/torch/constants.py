@@ -78,8 +78,12 @@ def leaves(item: Any) -> Iterator[Any]:
 
 
 def overloads(name: str) -> list[Any]:
-    packet = getattr(torch.ops.aten, name, None)
-    return [getattr(packet, overload) for overload in packet.overloads()] if hasattr(packet, "overloads") else []
+    packet: Any = getattr(torch.ops.aten, name, None)
+    return (
+        [getattr(packet, overload) for overload in packet.overloads()]
+        if isinstance(packet, torch._ops.OpOverloadPacket)
+        else []
+    )
 
 
 def has_tag(name: str, tag: str) -> bool:

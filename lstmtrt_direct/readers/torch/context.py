@@ -62,6 +62,8 @@ class Context:
         self.inverses: dict[Value, Value] = {}  # of the values known to be permutations
         self.longest: dict[Value, Longest] = {}
         self.batch_sizes: dict[Value, Dim] = {}  # a packed sequence's batch_sizes -> its first entry
+        self._transposed: dict[tuple[Value, tuple[int, ...]], Value] = {}
+        self._visited: dict[Dim, set[int]] = {}
 
     @contextmanager
     def here(self) -> Iterator[None]:
@@ -89,6 +91,20 @@ class Context:
         if value.array is None:
             raise Unsupported(f"its {what} must be constant, but depends on the inputs")
         return value.array
+
+    def transposed(self, value: Value, *order: int) -> Value:
+        """Weights that a loop transposes at every step are kept once."""
+        if (value, order) not in self._transposed:
+            self._transposed[value, order] = value.transpose(*order)
+        return self._transposed[value, order]
+
+    def visit(self, size: Dim, position: Dim) -> None:
+        """A trace unrolls a loop over an axis without a word. Taking every entry in turn gives it away."""
+        if isinstance(size, Symbolic) and isinstance(position, int) and position >= 0:
+            visited = self._visited.setdefault(size, set())
+            visited.add(position)
+            if len(visited) == self.sizes.example(size) != 1 and not self.depends_on_data(size):
+                self.fix(size, "the code takes its entries one by one")
 
     def untranslated(self, result: TensorType, problem: str, *inputs: Value) -> Value:
         """A value that is refused only if an output depends on it."""

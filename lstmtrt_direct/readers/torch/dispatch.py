@@ -20,7 +20,16 @@ from .table import TABLE, Entry
 from .tensor import DEFAULT_DTYPE, DTYPES, Memory, Tensor, ancestors, kind_of_dtype
 
 _WIDENING = {aten.reductions.op.title, aten.sorting.op.title}  # groups whose integer results are int64
-_RESHAPING_IN_PLACE = {"squeeze_", "unsqueeze_", "transpose_", "t_", "swapaxes_", "swapdims_", "detach_"}
+_KEEP_THE_ENTRIES = {
+    "squeeze_",
+    "unsqueeze_",
+    "transpose_",
+    "t_",
+    "swapaxes_",
+    "swapdims_",
+    "detach_",
+    "requires_grad_",
+}
 
 
 class Dispatcher:
@@ -66,7 +75,7 @@ class Dispatcher:
         result = self._applied(TABLE[name[:-1]], args, kwargs)
         if args[0].is_number:
             return result
-        if name in _RESHAPING_IN_PLACE:
+        if name in _KEEP_THE_ENTRIES:
             args[0].memory = result.memory
         else:
             self._overwrite(args[0], self.cx.value(result))

@@ -1,9 +1,10 @@
 """The front end for live modules: their own Python code runs, on tensors without entries and sizes without values."""
 
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,7 @@ def run_module(module: Any, dispatcher: Dispatcher, arguments: Sequence[Any]) ->
     recorder = Recorder(dispatcher)
     arguments = [recorder.outward(each) for each in arguments]
     try:
-        with torch.no_grad(), _scripts_followed(recorder), recorder:
+        with torch.no_grad(), _uncompiled(), _scripts_followed(recorder), recorder:
             result = module(*arguments)
     except Error:
         raise
@@ -145,6 +146,11 @@ def _unwrapped_result(recorder: Recorder, result: Any) -> Any:
     if isinstance(result, list | tuple):
         return [_unwrapped_result(recorder, part) for part in result]
     return recorder.inward(result)
+
+
+def _uncompiled() -> AbstractContextManager[object]:
+    """Parts under torch.compile run as plain Python. Where nothing is compiled, the slow import is spared."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()  # type: ignore[no-any-return]
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from .scalars import as_number
 from .tensor import Tensor
 
 _ASSERTIONS = ("_assert", "sym_constrain_range")
-_SIZE_FUNCTIONS = {
+_SIZE_FUNCTIONS: dict[Any, Any] = {
     torch.sym_max: max,
     torch.sym_min: min,
     torch.sym_int: int,

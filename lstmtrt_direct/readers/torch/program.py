@@ -52,6 +52,7 @@ class Program:
         values = [value for _, value in named]
         _check_translated(cx, values)
         values = with_padded_lengths(cx, values) if cx.longest else values
+        _name_the_batch(cx)
         if unused := self.constants.unused():
             cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")
         labels = [name or ("output" if len(named) == 1 else f"output_{n}") for n, (name, _) in enumerate(named)]
@@ -71,6 +72,13 @@ class Program:
         if not named:
             raise Error("the model returns no tensor")
         return named
+
+
+def _name_the_batch(cx: Context) -> None:
+    """Cells written out by hand, or taken apart by the tracer, do not show which axis is the batch."""
+    still_open = [name for name in cx.sizes.examples if name not in cx.sizes.solved]
+    if not cx.cells and len(still_open) == 1 and cx.sizes.fixed_because and still_open[0].endswith("_0"):
+        cx.sizes.same(dims.symbol("batch"), dims.symbol(still_open[0]), "the batch and the only open axis")
 
 
 def _same(a: Graph, b: Graph) -> bool:

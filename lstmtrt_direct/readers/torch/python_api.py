@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,13 +14,14 @@ from .constants import real_tensor
 from .dispatch import Dispatcher
 from .scalars import as_bool, as_number, entries
 from .size import Size
+from .table import registering
 from .tensor import Tensor
 
 # Calls that neither read entries nor sizes, and so may be left to PyTorch.
 METADATA = {
     "dtype", "device", "layout", "names", "is_cuda", "is_cpu", "is_meta", "is_mps", "is_xpu", "is_sparse", "is_nested",
-    "is_quantized", "is_mkldnn", "is_leaf", "is_floating_point", "is_complex", "is_signed", "element_size", "get_device",
-    "requires_grad", "requires_grad=", "grad", "grad_fn", "_version", "__hash__", "__dir__", "has_names",
+    "is_quantized", "is_mkldnn", "is_leaf", "is_floating_point", "is_complex", "is_signed", "element_size",
+    "requires_grad", "requires_grad=", "grad", "grad_fn", "_version", "__hash__", "__dir__", "has_names", "get_device",
     "result_type", "_set_grad_enabled", "_record_function_enter_new", "_record_function_exit",
 }  # fmt: skip
 _ATEN_NAMES = {
@@ -27,7 +29,7 @@ _ATEN_NAMES = {
     "__invert__": "bitwise_not", "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ixor__": "bitwise_xor_",
     "__rand__": "bitwise_and", "__ror__": "bitwise_or", "__rxor__": "bitwise_xor", "__imod__": "remainder_",
     "__ifloordiv__": "floor_divide_", "__idiv__": "div_", "T": "numpy_T", "data": "detach", "ndim": "dim",
-    "requires_grad_": "detach_", "negative": "neg", "absolute": "abs", "special_expit": "sigmoid",
+    "negative": "neg", "absolute": "abs", "special_expit": "sigmoid",
 }  # fmt: skip
 _WITH_INDICES = namedtuple("_WITH_INDICES", ["values", "indices"])
 
@@ -47,7 +49,7 @@ class HostArray:
         with self._dispatch.cx.here():
             raise Unsupported("the code reads a tensor's entries in Python; compute with tensors instead")
 
-    __iter__ = __len__ = __getitem__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse  # type: ignore[assignment]
+    __iter__ = __len__ = __getitem__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse
 
 
 def stands_for_itself(name: str) -> bool:
@@ -73,8 +75,7 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
     return _WITH_INDICES(*result) if name in ("max", "min", "sort", "topk") and isinstance(result, tuple) else result
 
 
-def _method(*names: str) -> Callable[[Callable[..., Any]], None]:
-    return lambda function: METHODS.update(dict.fromkeys(names, function))
+_method = partial(registering, METHODS)
 
 
 @_method("size", "shape")

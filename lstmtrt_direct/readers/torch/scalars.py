@@ -31,7 +31,7 @@ def as_number(dispatch: Dispatcher, x: Tensor) -> Any:
     size = cx.known_dim(cx.value(x))
     if size is not None and not cx.depends_on_data(size):
         return as_python(cx, size)
-    known = entries(cx, x)
+    known = entries(cx, x) if size is None else None
     return Tensor(Memory(cx.value(x).reshape()), x.dtype, is_number=True) if known is None else known.item()
 
 

@@ -11,6 +11,7 @@ from ..._limits import MAX_NODES, check_limit
 from .context import place_of
 from .dispatch import Dispatcher
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
+from .table import Handler, registering
 from .tensor import Tensor
 
 _STRUCTURE: dict[str, Callable[["Interpreter", Any, list[Any]], Sequence[Any]]] = {}
@@ -99,8 +100,8 @@ class Interpreter:
         return bool(OF_ANYTHING["Bool"](self.dispatch, condition)) if not isinstance(condition, bool) else condition
 
 
-def _structure(*kinds: str) -> Callable[[Callable[[Interpreter, Any, list[Any]], Sequence[Any]]], None]:
-    return lambda function: _STRUCTURE.update({f"prim::{kind}": function for kind in kinds})
+def _structure(*kinds: str) -> Callable[[Handler], Handler]:
+    return registering(_STRUCTURE, *(f"prim::{kind}" for kind in kinds))
 
 
 @_structure("Constant")

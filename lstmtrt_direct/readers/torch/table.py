@@ -29,6 +29,12 @@ def _each(convert: Callable[[Context, Any], Any]) -> Callable[[Context, Any], An
     return lambda cx, items: tuple(convert(cx, item) for item in (items if isinstance(items, Sequence) else [items]))
 
 
+def _integer(cx: Context, item: Any) -> int:
+    if isinstance(item, bool):
+        raise TypeError("a flag stands where a number should")
+    return cx.fix(item)
+
+
 def _float(cx: Context, item: Any) -> float:
     if isinstance(item, Tensor):
         return float(cx.weights(cx.value(item), "scalar argument").item())
@@ -42,7 +48,7 @@ _CONVERSIONS: dict[Any, Callable[[Context, Any], Any]] = {
     float: _float,
     Values: _each(Context.value),
     Shape: _each(Context.dim),
-    Ints: _each(Context.fix),
+    Ints: _each(_integer),
 }
 _CONVERSIONS |= {kind | None: convert for kind, convert in _CONVERSIONS.items()}
 
@@ -86,11 +92,17 @@ class Group:
     title: str
 
     def __call__(self, *names: str, sharing: Sharing = "copy") -> Callable[[Handler], Handler]:
-        def register(handler: Handler) -> Handler:
-            for name in names:
-                if name in TABLE:
-                    raise TypeError(f"two handlers for the ATen op {name}")
-                TABLE[name] = Entry(handler, self.title, sharing)
-            return handler
+        return registering(TABLE, *names, entry=lambda handler: Entry(handler, self.title, sharing))
 
-        return register
+
+def registering(
+    registry: dict[str, Any], *names: str, entry: Callable[[Any], Any] = lambda handler: handler
+) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        for name in names:
+            if name in registry:
+                raise TypeError(f"two handlers for {name}")
+            registry[name] = entry(handler)
+        return handler
+
+    return register

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from tests.readers.torch.compare import Function, check, converted, floats, randomized, read, run_torch, torch
+from tests.readers.torch.compare import Function, check, converted, floats, ops_of, randomized, read, run_torch, torch
 from tests.support import assert_matches
 
 nn, F = torch.nn, torch.nn.functional
@@ -138,11 +138,11 @@ def test_unsupported_ops_are_reported_together_with_their_places(front_end):
         return pool(y).cumprod(1), torch.fft.rfft(x).abs()
 
     with pytest.raises(lt.Error) as caught:
-        read(Function(forward, nn.MaxPool1d(2, dilation=2)), X, front_end)
+        read(Function(forward, nn.PixelUnshuffle(1)), X, front_end)
     lines = str(caught.value).splitlines()
     for op, place in {
         "lgamma": "test_live.py:",
-        "max_pool1d": "layers.0",
+        "pixel_unshuffle": "layers.0",
         "cumprod": "test_live.py:",
         "fft_rfft": "",
     }.items():
@@ -177,7 +177,7 @@ class OldStyle(nn.Module):
         self.rnn.flatten_parameters()
         weight = next(self.parameters()).data
         h = torch.autograd.Variable(weight.new(1, x.size(0), 4).zero_())
-        self.hidden = h, torch.autograd.Variable(torch.zeros(1, x.size(0), 4)).to(x.device)
+        self.hidden = h, torch.autograd.Variable(torch.zeros(1, x.size(0), 4).requires_grad_()).to(x.device)
         y, self.hidden = self.rnn(self.norm(x), self.hidden)
         self.seen.append(y)
         return y.contiguous().view(-1, 4), self.out(x)
@@ -264,7 +264,24 @@ def test_other_float_types(dtype):
 def test_wrappers_and_parts():
     inner = randomized(nn.Sequential(nn.Linear(6, 6), converted("script", nn.Linear(6, 2), None)))
     check(inner, X, (floats(2, 9, 6),))
+    check(nn.Sequential(torch.compile(inner[0], backend="eager")), X)
     assert_matches(lt.reference(read(nn.DataParallel(inner), X, submodule="0"))(X[0].numpy()), run_torch(inner[0], X))
+
+
+def test_an_embedding_with_max_norm_is_not_renormalised_in_the_module():
+    layer = randomized(nn.Embedding(9, 3, max_norm=1.0))
+    before, ids = layer.weight.clone(), torch.arange(9)
+    runner = lt.reference(lt.read(layer, ids))
+    assert torch.equal(layer.weight, before)
+    assert_matches(runner(ids.numpy()), run_torch(layer, (ids,)))
+
+
+def test_weights_used_in_a_loop_are_kept_once():
+    def forward(layer, x):
+        return [layer(step) + step @ layer.weight.t() for step in x.unbind(1)]
+
+    model = check(randomized(Function(forward, nn.Linear(6, 2))), X)
+    assert len(ops_of(model, "Constant")) == 2
 
 
 def test_a_transformer_layer():

@@ -40,11 +40,20 @@ def attend(y, lengths, longest):
 LOOKS_ALONG_TIME = {
     "last step": lambda y, lengths, conv: (y[:, -1], y[:, y.size(1) - 2], y[:, -2:].sum(1), y[:, 0]),
     "each row's last step": lambda y, lengths, conv: (
-        y[torch.arange(y.size(0)), lengths - 1], y.gather(1, (lengths - 1).view(-1, 1, 1).expand(-1, 1, y.size(2))),
+        y[torch.arange(y.size(0)), lengths - 1],
+        y.gather(1, (lengths - 1).view(-1, 1, 1).expand(-1, 1, y.size(2))),
     ),
-    "pooling": lambda y, lengths, conv: ((y + 1).mean(1), (y - 2).max(1)[0], (y + 2).sum(1), (y - 2).argmax(1), y.std(1)),
+    "pooling": lambda y, lengths, conv: (
+        (y + 1).mean(1),
+        (y - 2).max(1)[0],
+        (y + 2).sum(1),
+        (y - 2).argmax(1),
+        y.std(1),
+    ),
     "pooling layers": lambda y, lengths, conv: (
-        F.max_pool1d(y.mT - 2, y.size(1)), F.adaptive_avg_pool1d(y.mT + 1, 1), F.max_pool1d(y.mT - 2, 3, 2, 1).mean(2),
+        F.max_pool1d(y.mT - 2, y.size(1)),
+        F.adaptive_avg_pool1d(y.mT + 1, 1),
+        F.max_pool1d(y.mT - 2, 3, 2, 1).mean(2),
     ),
     "attention": lambda y, lengths, conv: (y.sum(2).softmax(1)[..., None] * (y + 1)).sum(1),
     "attention masked by its size": lambda y, lengths, conv: attend(y, lengths, y.size(1)),
@@ -58,13 +67,18 @@ LOOKS_ALONG_TIME = {
     "norm": lambda y, lengths, conv: F.layer_norm(y, y.shape[1:])[:, 0],
     "flat rows": lambda y, lengths, conv: (y + 1).reshape(-1, 6).softmax(0).view(y.size(0), y.size(1), 6).mean(1),
     "padded again": lambda y, lengths, conv: F.pad(y + 1, (0, 0, 1, 20 - y.size(1))),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("on", RUNNERS)
 @pytest.mark.parametrize("name", LOOKS_ALONG_TIME)
 def test_looking_along_time_is_exact(name, on):
     check(after_gru(LOOKS_ALONG_TIME[name]), *CALLS, on=on)
+
+
+@pytest.mark.parametrize("name", ["last step", "pooling", "attention masked by its size", "flat rows"])
+def test_looking_along_time_in_a_trace(name):
+    check(after_gru(LOOKS_ALONG_TIME[name]), *CALLS, front_end="trace")
 
 
 def test_a_plain_layer_after_a_packed_one_stops_at_the_longest_length():

@@ -11,6 +11,7 @@ from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
 from ..tensor import Tensor
+from .reductions import norm
 
 op = Group("Indexing")
 
@@ -43,7 +44,9 @@ def select(cx: Context, x: Value, dim: int, index: Any) -> Value:
         return cx.value(cx.batch_sizes[x])
     if position is None or (cx.depends_on_data(position) and dims.bounds(position)[0] < 0):
         return x.take(_from_front(cx, cx.value(index).reshape(), x.shape[dim]), dim)
-    return x.index(dim, _settled(cx, position))
+    entry = x.index(dim, _settled(cx, position))
+    cx.visit(x.shape[dim], position)
+    return entry
 
 
 def _settled(cx: Context, position: Dim) -> Dim:
@@ -58,6 +61,8 @@ def slice_(
 ) -> Value:
     start, end = (None if each is None else _settled(cx, each) for each in (start, end))
     length = x.shape[x.axis(dim)]
+    if start is not None and end == start + 1:
+        cx.visit(length, start)
     # table[:time] is exactly as long as time, which keeps later sizes simple, as long as the table lasts.
     prefix = start in (None, 0) and step == 1 and isinstance(length, int)
     if prefix and isinstance(end, Symbolic) and dims.bounds(end)[0] >= 0 and _within(cx, end, length):
@@ -95,6 +100,13 @@ def embedding(cx: Context, weight: Value, indices: Value, *training_options: obj
     if indices.kind != "int":
         raise Error(f"token ids must be integers, but these are {indices.kind}; give an integer example input")
     return weight.take(indices)
+
+
+@op("embedding_renorm")
+def embedding_renorm(cx: Context, weight: Value, indices: Value, max_norm: float, norm_type: float) -> Value:
+    """Every row at once, rather than as it is looked up. The margin keeps a second pass from changing any."""
+    size = norm(cx, weight, norm_type, (1,), keepdim=True)
+    return compose.where(size > max_norm * (1 + 1e-6), weight * (max_norm / (size + 1e-7)), weight)
 
 
 @op("one_hot")

@@ -1,6 +1,7 @@
 """Joining, splitting and padding."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -31,6 +32,16 @@ def hstack(cx: Context, tensors: Values) -> Value:
 @op("vstack")
 def vstack(cx: Context, tensors: Values) -> Value:
     return cat(cx, tuple(x if x.rank > 1 else x.reshape(1, -1) for x in tensors))
+
+
+@op("pad_sequence")
+def pad_sequence(
+    cx: Context, sequences: Values, batch_first: bool = False, padding_value: float = 0, padding_side: str = "right"
+) -> Value:
+    longest = reduce(dims.maximum, (x.shape[0] for x in sequences))
+    gaps = [(0, longest - x.shape[0])[:: 1 if padding_side == "right" else -1] for x in sequences]
+    padded = [compose.pad(x, 0, before, after, value=padding_value) for x, (before, after) in zip(sequences, gaps)]
+    return compose.stack(padded, 0 if batch_first else 1)
 
 
 @op("split_with_sizes", "unsafe_split_with_sizes", sharing="view")

@@ -86,17 +86,19 @@ def unsqueeze(cx: Context, x: Value, dim: int) -> Value:
 
 @op("permute", sharing="view")
 def permute(cx: Context, x: Value, dims: Ints) -> Value:
-    return x.transpose(*dims)
+    return cx.transposed(x, *dims)
 
 
 @op("transpose", "swapaxes", "swapdims", sharing="view")
 def transpose(cx: Context, x: Value, dim0: int, dim1: int) -> Value:
-    return x.swap(dim0, dim1)
+    order = list(range(x.rank))
+    order[x.axis(dim0)], order[dim1] = x.axis(dim1), x.axis(dim0)
+    return cx.transposed(x, *order)
 
 
 @op("t", "numpy_T", sharing="view")
 def reverse_axes(cx: Context, x: Value) -> Value:
-    return x.transpose(*reversed(range(x.rank)))
+    return cx.transposed(x, *reversed(range(x.rank)))
 
 
 @op("mT", sharing="view")
@@ -162,6 +164,11 @@ def unflipped(x: Value, axis: int) -> Value | None:
 
 @op("contiguous", sharing="either")
 def contiguous(cx: Context, x: Value) -> Value:
+    return x
+
+
+@op("requires_grad", sharing="view")
+def requires_grad(cx: Context, x: Value, flag: bool = True) -> Value:
     return x
 
 

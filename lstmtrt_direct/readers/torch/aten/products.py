@@ -24,7 +24,7 @@ def matmul(cx: Context, x: Value, other: Value | None = None, *, mat2: Value | N
 
 @op("linear")
 def linear(cx: Context, x: Value, weight: Value, bias: Value | None = None) -> Value:
-    product = matmul(cx, x, weight.swap(0, -1))
+    product = matmul(cx, x, cx.transposed(weight, *reversed(range(weight.rank))))
     return product if bias is None else product + bias
 
 

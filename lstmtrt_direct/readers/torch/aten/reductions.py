@@ -106,6 +106,24 @@ def std(cx: Context, x: Value, *args: Any, **kwargs: Any) -> Value:
     return var(cx, x, *args, **kwargs).unary("sqrt")
 
 
+def _register_with_mean(name: str, spread: Any) -> None:
+    @op(name)
+    def with_mean(
+        cx: Context,
+        x: Value,
+        dim: Ints | None = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> tuple[Value, Value]:
+        return spread(cx, x, dim, unbiased, keepdim, correction=correction), x.reduce("mean", _axes(x, dim), keepdim)
+
+
+_register_with_mean("var_mean", var)
+_register_with_mean("std_mean", std)
+
+
 @op("norm", "linalg_vector_norm")
 def norm(
     cx: Context,
@@ -154,6 +172,16 @@ def pairwise_distance(
     cx: Context, x1: Value, x2: Value, p: float = 2, eps: float = 1e-6, keepdim: bool = False
 ) -> Value:
     return norm(cx, x1 - x2 + eps, p, (-1,), keepdim)
+
+
+@op("diff")
+def diff(
+    cx: Context, x: Value, n: int = 1, dim: int = -1, prepend: Value | None = None, append: Value | None = None
+) -> Value:
+    x = compose.concat([each for each in (prepend, x, append) if each is not None], dim)
+    for _ in range(n):
+        x = x.slice(dim, 1) - x.slice(dim, None, -1)
+    return x
 
 
 @op("cumsum")
