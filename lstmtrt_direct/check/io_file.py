@@ -9,7 +9,7 @@ from tokenize import TokenError
 import numpy as np
 
 from .._errors import Error, located
-from .._files import PathLike
+from .._files import PathLike, refuse_special_file
 from .._limits import MAX_TENSOR_BYTES, MAX_UNPACKED_BYTES, check_limit
 from ..runtime.host_arrays import to_numpy
 from ..schema.base import NDArray
@@ -21,6 +21,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, T
 def load_io(path: PathLike) -> tuple[tuple[NDArray, ...], tuple[NDArray, ...]]:
     """The inputs and the outputs, of which there may be none."""
     with located(str(path)):
+        refuse_special_file(path)
         try:
             with zipfile.ZipFile(path) as archive:
                 members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
@@ -48,6 +49,8 @@ def _names_in_order(names: list[str]) -> tuple[list[str], list[str]]:
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray:
     """NumPy takes the memory that a header asks for before it reads any data, so look at the header first."""
+    if member.comment:  # NumPy writes none, and one of a damaged length hides the members after it
+        raise ValueError(f"the entry of {member.filename} runs on")
     npy = np.lib.format
     with archive.open(member) as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0

@@ -4,20 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._errors import Error
 from ...runtime.signature import Signature, concrete_shape
 from ...schema import Model, Port, dims, ops
 from ...schema.base import NDArray
 from .trial import Stacked
 
-_BATCH, _STEPS = 3, 16  # enough rows for ragged lengths, and enough steps for an error to grow
+_BATCH = 3  # enough rows for ragged lengths
+_MOST_STEPS = 256
 _CHUNKS = 3
-_LARGEST_TRIED = 4096
 
 
 def draw_inputs(model: Model, signature: Signature) -> Stacked:
     rng = np.random.default_rng(0)
-    sizes = _choose_sizes(model, signature)
+    sizes = _choose_sizes(signature)
     padding_values = _padding_values(model)
     ports = signature.user_inputs
     shapes = [concrete_shape(port, sizes) for port in ports]
@@ -42,20 +41,14 @@ def draw_inputs(model: Model, signature: Signature) -> Stacked:
     return [np.stack([draw(port, shape) for _ in chunks]).astype(port.dtype) for port, shape in zip(ports, shapes)]
 
 
-def _choose_sizes(model: Model, signature: Signature) -> Mapping[str, int]:
-    """The smallest useful sizes that the model and the engine's ranges allow."""
-
-    def sized(name: str, steps: int) -> int:
-        low, _, high = signature.ranges.get(name, (1, 1, _LARGEST_TRIED))
-        return min(max(_BATCH if name.endswith("batch") else steps, low), high)
-
-    candidates = [{name: sized(name, steps) for name in model.open_axes} for steps in range(_STEPS, _LARGEST_TRIED)]
-    usual = {name: signature.ranges[name][1] for name in signature.ranges}
-    for sizes in (*candidates, candidates[0] | usual, candidates[0] | model.example_sizes):
-        if all(condition.holds(sizes) for condition in signature.conditions):
-            return sizes
-    needs = " and ".join(map(str, signature.conditions))
-    raise Error(f"found no input sizes that give {needs}; pass example_inputs, or --io")
+def _choose_sizes(signature: Signature) -> Mapping[str, int]:
+    """The engine's usual sizes, with fewer rows and steps where its ranges and the model allow."""
+    usual = {axis: size for axis, (_, size, _) in signature.ranges.items()}
+    quick = {
+        axis: min(max(_BATCH if axis.endswith("batch") else min(size, _MOST_STEPS), low), high)
+        for axis, (low, size, high) in signature.ranges.items()
+    }
+    return quick if all(condition.holds(quick) for condition in signature.conditions) else usual
 
 
 def _falling_lengths(rows: int, longest: int) -> NDArray:

@@ -38,6 +38,10 @@ def scaled_errors(got: NDArray, want: NDArray) -> NDArray:
     return np.asarray(errors / error_scale(want) if got.dtype.kind == "f" else errors)
 
 
+def flat_errors(got: Stacked, want: Stacked) -> NDArray:
+    return np.concatenate([scaled_errors(y, expected).ravel() for y, expected in zip(got, want)])
+
+
 def differences(trial: Trial, got: Stacked, want: Stacked, tolerance: float) -> tuple[Difference, ...]:
     found = [
         difference(name, y, expected, axis, tolerance)

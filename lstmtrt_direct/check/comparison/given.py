@@ -3,10 +3,26 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._errors import Error
+from ..._files import PathLike
 from ...readers import example_tuple, flat_examples, read
+from ...runtime.signature import Signature
 from ...schema import Model, Port
-from ...schema.base import NDArray
+from ..io_file import load_io
+from .trial import Stacked
+
+
+def inputs_and_outputs(example_inputs: Any, expected: Any, io: PathLike | None) -> tuple[Any, Any]:
+    if io is not None:
+        if example_inputs is not None or expected is not None:
+            raise Error("io holds the inputs and the expected outputs; leave out either it, or both of them")
+        inputs, outputs = load_io(io)
+        return inputs, outputs or None
+    if expected is not None and example_inputs is None:
+        raise Error("expected outputs mean nothing without their inputs; give example_inputs too")
+    return example_inputs, expected
 
 
 def read_for_chunks(source: Any, example_inputs: Any, facts: Mapping[str, Any], *, streaming: bool) -> Model:
@@ -26,20 +42,30 @@ def read_for_chunks(source: Any, example_inputs: Any, facts: Mapping[str, Any], 
         return model
 
 
-def input_arrays(example_inputs: Any, ports: Sequence[Port]) -> Sequence[NDArray] | None:
-    return flat_examples(_in_order(example_inputs, [port.name for port in ports]))
-
-
-def expected_arrays(expected: Any, names: Sequence[str]) -> Sequence[NDArray]:
-    """Outputs are nested as inputs are."""
+def in_calls(
+    model: Model, example_inputs: Any, expected: Any, *, streaming: bool
+) -> tuple[Stacked | None, Stacked | None]:
+    """The inputs and the expected outputs, flat, and with a leading axis of calls."""
+    signature = Signature.of(model)
+    inputs = flat_examples(_in_order(example_inputs, signature.user_inputs))
+    if inputs is None:
+        return None, None
+    signature.check_count(inputs)
     try:
-        return flat_examples(_in_order(expected, names)) or ()
+        outputs = flat_examples(_in_order(expected, signature.user_outputs))
     except Error as error:
         raise Error(str(error).replace("example input", "expected output")) from error
+    has_state = model.state_count > 0 or streaming
+    if has_state and all(x.ndim == len(port.shape) + 1 and len(x) for x, port in zip(inputs, signature.user_inputs)):
+        return inputs, outputs
+    if outputs is None:  # a second call shows whether a state is carried
+        return [np.stack([x] * (2 if has_state else 1)) for x in inputs], None
+    return [x[None] for x in inputs], [y[None] for y in outputs]
 
 
-def _in_order(given: Any, names: Sequence[str]) -> Any:
+def _in_order(given: Any, ports: Sequence[Port]) -> Any:
     """A dict that is keyed by the model's own names may be in any order."""
+    names = [port.name for port in ports]
     match example_tuple(given):
         case (dict(by_name),) if set(by_name) == set(names):
             return tuple(by_name[name] for name in names)

@@ -12,7 +12,7 @@ from ..diagnosis.mistake import Mistake, NodeRun
 from ..diagnosis.replay import replay
 from ..frameworks.runner import LayerResult
 from ..report.findings import Location, Suspect
-from .errors import difference, differences, scaled_errors
+from .errors import difference, differences, flat_errors
 from .layers import Site
 from .trial import Stacked, Trial
 
@@ -87,8 +87,8 @@ def locate_from_outputs(trial: Trial, expected: Stacked, tolerance: float) -> Lo
         poisoned = replay(trial, [Mistake("", "", "", arounds={site.path: _poison})])
         if poisoned is None:
             return None
-        depends |= (_flat_errors(trial.unpadded(poisoned, expected), ours) > 0).astype(np.int64) << bit
-    differing = set(np.unique(depends[_flat_errors(ours, expected) > tolerance]).tolist())
+        depends |= (flat_errors(trial.unpadded(poisoned, expected), ours) > 0).astype(np.int64) << bit
+    differing = set(np.unique(depends[flat_errors(ours, expected) > tolerance]).tolist())
     cleared = int(np.bitwise_or.reduce(depends[~np.isin(depends, list(differing))]))
     earliest = min((group & ~cleared for group in differing), default=0)
     suspects = tuple(_suspect(site) for bit, site in enumerate(sites) if earliest >> bit & 1)
@@ -97,7 +97,3 @@ def locate_from_outputs(trial: Trial, expected: Stacked, tolerance: float) -> Lo
 
 def _poison(node: NodeRun) -> Sequence[NDArray]:
     return [np.full_like(result, np.nan) for result in node.run(node.inputs)]
-
-
-def _flat_errors(got: Stacked, want: Stacked) -> NDArray:
-    return np.concatenate([scaled_errors(y, expected).ravel() for y, expected in zip(got, want)])

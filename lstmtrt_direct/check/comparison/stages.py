@@ -1,12 +1,14 @@
 """The comparisons of a verification: the reference with the source, then our networks with the reference."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..._errors import Error
 from ...emit.backend import Precision
 from ...schema import Model
-from ..diagnosis.rounding import fp16_overflow
+from ..diagnosis.overflow import fp16_overflow
 from ..diagnosis.search import Search
 from ..frameworks import framework_failures
 from ..frameworks.runner import CannotRun, LayerResult, SourceRunner
@@ -56,14 +58,17 @@ class Stages:
     def compare_with_reference(
         self, name: RunnerName, trial: Trial, runner: Any, make_runner: Callable[[Model], Any]
     ) -> None:
-        tolerance = TOLERANCES[self.precision]
-        outputs = differences(trial, trial.run(runner), trial.reference, tolerance)
+        got, tolerance = trial.run(runner), TOLERANCES[self.precision]
+        outputs = differences(trial, got, trial.reference, tolerance)
         comparison = Comparison(name, "reference", _TITLES[name], tolerance, outputs)
         if not comparison.ok:
-            comparison = replace(comparison, first_difference=locate_in_runner(trial, make_runner, tolerance))
+            if self.precision == "fp16" and (cause := fp16_overflow(trial, got)) and cause not in self.causes:
+                self.causes.append(cause)
+            with suppress(Error):  # the difference stands, even if the network with extra outputs cannot be built
+                comparison = replace(comparison, first_difference=locate_in_runner(trial, make_runner, tolerance))
         self.comparisons.append(comparison)
 
-    def judge_precision(self, trial: Trial) -> None:
+    def judge_precision(self) -> None:
         networks = [each for each in self.comparisons if each.against == "reference"]
         agree, on_gpu = all(each.ok for each in networks), any(each.runner == "gpu" for each in networks)
         if self.precision == "tf32" and not on_gpu:
@@ -73,7 +78,6 @@ class Stages:
             self.notes.append(f"fp16 is safe for this model on these inputs, {how}.")
         elif self.precision == "fp16" and networks:
             self.notes.append("fp16 is not safe for this model on these inputs; verify with tf32 or fp32 instead.")
-            self.causes += filter(None, [fp16_overflow(trial)])
 
 
 def _layer_results(trial: Trial, source: SourceRunner | None) -> Sequence[LayerResult]:

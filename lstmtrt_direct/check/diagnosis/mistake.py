@@ -53,6 +53,11 @@ class Mistake:
     def paths(self) -> set[Path]:
         return {*self.edits, *self.arounds}
 
+    @property
+    def applies(self) -> bool:
+        """False where the model has nothing that this mistake could be made in."""
+        return any((self.paths, self.on_inputs, self.on_outputs, self.earlier_runs, not self.carries_state))
+
     def only_in(self, sites: Sequence[Site]) -> "Mistake":
         paths = {site.path for site in sites}
         return replace(

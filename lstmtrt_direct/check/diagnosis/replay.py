@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._errors import Error
 from ...runtime.signature import concrete_shape
-from ...schema import Graph, ops
+from ...schema import ops
 from ...schema.base import WIDEST_TYPE, NDArray, kind_of, with_sizes
 from ..comparison.layers import Path
 from ..comparison.trial import Stacked, Trial, stacked
@@ -36,16 +36,15 @@ class _Replay:
             self._calls = [change(call) for call in self._calls]
         self._sizes = trial.signature.sizes([x.shape for x in self._calls[0]])
         self._is_first_call = self._runs == len(self._calls) == 1 and not changes
-        graph = trial.graph if self._sizes == trial.sizes else with_sizes(trial.model.graph, self._sizes)
-        self._graph = graph
-        self._ops = [self._edited(node.op, (index,)) for index, node in enumerate(graph.nodes)]
+        self._graph = trial.graph if self._sizes == trial.sizes else with_sizes(trial.model.graph, self._sizes)
+        self._ops = [self._edited(node.op, (index,)) for index, node in enumerate(self._graph.nodes)]
 
     def outputs(self) -> Stacked:
         count = len(self._trial.names)
         state: Arrays = [np.zeros(concrete_shape(port, self._sizes)) for port in self._trial.signature.state_inputs]
         results = []
         for call in self._calls * self._runs:
-            outputs = self._run(self._graph, [*call, *state])
+            outputs = self._run([*call, *state])
             if all(mistake.carries_state for mistake in self._mistakes):
                 state = outputs[count:]
             outputs = outputs[:count]
@@ -65,9 +64,9 @@ class _Replay:
             op = mistake.edits[path](op) if path in mistake.edits else op
         return op
 
-    def _run(self, graph: Graph, inputs: Arrays) -> Arrays:
+    def _run(self, inputs: Arrays) -> Arrays:
         """Whatever no mistake reaches is taken from the reference's own run, which saves a convolutional front."""
-        known = self._trial.values if self._is_first_call else {}
+        graph, known = self._graph, self._trial.values if self._is_first_call else {}
         fresh = {
             port.value: x.astype(WIDEST_TYPE[kind_of(port.dtype)]) for port, x in zip(graph.inputs, inputs) if not known
         }

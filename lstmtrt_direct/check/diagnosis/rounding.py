@@ -1,4 +1,4 @@
-"""Telling rounding from noise, and finding where fp16 overflows.
+"""Telling rounding from noise.
 
 No two engines round alike, so rounding cannot be reproduced exactly. But all of them round the same weights to the
 same 11 bits. Their error is therefore as large as ours and points the same way, which noise does not.
@@ -13,12 +13,11 @@ from ...schema import ops
 from ...schema.base import NDArray
 from ..comparison.layers import nodes_with_paths
 from ..comparison.trial import Stacked, Trial
-from ..report.findings import Cause
 from .mistake import Arrays, Mistake, NodeRun, changed
 
 Rounding = Callable[[NDArray], NDArray]
 _PRODUCTS = (ops.Recurrent, ops.CellStep, ops.MatMul, ops.Convolve, ops.ConvolveTransposed)
-_FP16_MAX = float(np.finfo(np.float16).max)
+FP16_MAX = float(np.finfo(np.float16).max)
 _LARGEST_RATIO = 5  # an engine also rounds inside the loop, which the replay does not
 _LEAST_COSINE = 0.3
 _LEAST_DEVIATIONS = 4  # the cosine with n random numbers deviates by 1 / sqrt(n)
@@ -31,7 +30,7 @@ def _to_tf32(half_step: int, x: NDArray) -> NDArray:
 
 
 def _to_fp16(x: NDArray) -> NDArray:
-    return np.clip(x, -_FP16_MAX, _FP16_MAX).astype(np.float16).astype(x.dtype)
+    return np.clip(x, -FP16_MAX, FP16_MAX).astype(np.float16).astype(x.dtype)
 
 
 def roundings(trial: Trial, expected: Stacked) -> Iterator[Mistake]:
@@ -79,18 +78,3 @@ def is_like(error: NDArray, rounding_error: NDArray, *, in_fp16: bool) -> bool:
         return False
     cosine = error @ rounding_error / (size * rounding_size)
     return in_fp16 or bool(cosine >= max(_LEAST_COSINE, _LEAST_DEVIATIONS / np.sqrt(np.count_nonzero(rounding_error))))
-
-
-def fp16_overflow(trial: Trial) -> Cause | None:
-    """The first value of the reference that fp16 cannot hold. Constants are left out: masks are filled with such."""
-    computed = [(f"input {port.name!r}", port.value) for port in trial.graph.inputs]
-    computed += [(node.place, value) for node in trial.graph.nodes if node.inputs for value in node.outputs]
-    for place, value in computed:
-        x = trial.values[value]
-        if x.dtype.kind == "f" and (peak := np.abs(x[np.isfinite(x)]).max(initial=0)) > _FP16_MAX:
-            return Cause(
-                "fp16_overflow",
-                f"fp16 overflows: {place} reaches {peak:.3g}, and the largest fp16 number is {_FP16_MAX:g}.",
-                "Build with precision='tf32' or 'fp32', or scale those values down.",
-            )
-    return None

@@ -1,7 +1,7 @@
 """Trying mistakes until one, or a pair, reproduces the expected outputs."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, product
 
@@ -45,7 +45,7 @@ _MOST_LOCAL_SITES = 16
 Candidate = Sequence[Mistake | Unknown]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     mistakes: tuple[Mistake, ...]
     residuals: NDArray
@@ -61,24 +61,27 @@ class Search:
         self._scales = [error_scale(y) for y in expected]
         self._deadline = time.thread_time() + SECONDS
         self._closest: list[Attempt] = []
+        self._tried_with_rounding: list[Attempt] = []
         unchanged = self._residuals(())
         self._start = Attempt((), np.ones(sum(y.size for y in expected)) if unchanged is None else unchanged)
         self.tries, self.ran_out = 0, False
 
     def run(self) -> tuple[Mistake, ...]:
-        everywhere = [mistake for find in _CATALOGUE for mistake in find(self._trial) if _changes_anything(mistake)]
+        everywhere = [mistake for find in _CATALOGUE for mistake in find(self._trial) if mistake.applies]
         estimated = list(unknowns(self._trial))
         singles: list[Mistake | Unknown] = [*estimated[:1], *everywhere, *estimated[1:]]
         common = [each for each in singles if isinstance(each, Unknown) or each.common]
-        return (
-            self._first_fit([each] for each in sorted(singles, key=lambda each: each not in common))
-            or self._with_rounding(self._start)
-            or self._first_fit([each] for each in self._localised(singles))
-            or self._first_fit(self._following_leads(singles))
-            or self._first_fit(pair for a, b in combinations(common, 2) for pair in _orders(a, b))
-            or self._first_fit(self._following_leads(list(self._localised(common))))
-            or self._with_rounding(*self._closest[:1])
-        )
+        rounds: list[Callable[[], Iterable[Candidate]]] = [
+            lambda: ([each] for each in sorted(singles, key=lambda each: each not in common)),
+            lambda: ([each] for each in self._localised(singles)),
+            lambda: self._following_leads(singles),
+            lambda: (pair for a, b in combinations(common, 2) for pair in _orders(a, b)),
+            lambda: self._following_leads(list(self._localised(common))),
+        ]
+        for candidates in rounds:
+            if found := self._first_fit(candidates()) or self._with_rounding():
+                return found
+        return ()
 
     def _localised(self, singles: Sequence[Mistake | Unknown]) -> Iterator[Mistake | Unknown]:
         """The same mistakes, made in one layer or one direction alone."""
@@ -116,7 +119,7 @@ class Search:
         """Keep the closest few of each length. A second mistake must earn its place by halving the error."""
         ranked = sorted([*self._closest, attempt], key=lambda each: each.size * 2 ** len(each.mistakes))
         singles, pairs = ([each for each in ranked if len(each.mistakes) == n] for n in (1, 2))
-        self._closest = [each for each in ranked if any(each is kept for kept in singles[:_LEADS] + pairs[:1])]
+        self._closest = [each for each in ranked if each in singles[:_LEADS] + pairs[:1]]
 
     def _attempt(self, candidate: Candidate) -> Attempt | None:
         def made(value: float) -> tuple[Mistake, ...]:
@@ -163,24 +166,17 @@ class Search:
         values = distinct - sum(mistake.value is not None for mistake in attempt.mistakes)
         return bool(gain >= _LEAST_GAIN and values > 1 and values * np.log10(gain) >= _LEAST_DIGITS)
 
-    def _with_rounding(self, attempt: Attempt | None = None) -> tuple[Mistake, ...]:
-        """The attempt's mistakes and a rounding, if rounding accounts for what they leave."""
-        if attempt is None or (attempt.mistakes and not self._is_convincing(attempt)):
-            return ()
+    def _with_rounding(self) -> tuple[Mistake, ...]:
+        """The closest attempt, or no mistake at all, with a rounding that accounts for what is left."""
         in_fp16 = rounding.holds_fp16(self._expected)
-        for each in rounding.roundings(self._trial, self._expected):
-            rounded = self._residuals([*attempt.mistakes, each])
-            if rounded is not None and rounding.is_like(
-                attempt.residuals, attempt.residuals - rounded, in_fp16=in_fp16
-            ):
+        attempts = [*filter(self._is_convincing, self._closest[:1]), self._start]
+        untried = [attempt for attempt in attempts if attempt not in self._tried_with_rounding]
+        self._tried_with_rounding += untried
+        for attempt, each in product(untried, rounding.roundings(self._trial, self._expected)):
+            error, rounded = attempt.residuals, self._residuals([*attempt.mistakes, each])
+            if rounded is not None and rounding.is_like(error, error - rounded, in_fp16=in_fp16):
                 return (*attempt.mistakes, each)
         return ()
-
-
-def _changes_anything(mistake: Mistake) -> bool:
-    return bool(mistake.paths or mistake.on_inputs or mistake.on_outputs or mistake.earlier_runs) or (
-        not mistake.carries_state
-    )
 
 
 def _orders(a: Mistake | Unknown, b: Mistake | Unknown) -> Iterator[Candidate]:

@@ -36,7 +36,7 @@ def directions_swapped(trial: Trial) -> Iterator[Mistake]:
         (index,): lambda node: node.run(node.inputs[::-1])
         for index, node in enumerate(trial.graph.nodes)
         if isinstance(node.op, ops.Concat)
-        and any([{site for site, _ in held.get(value, ())} for value in node.inputs] == [{a}, {b}] for a, b in partners)
+        and any([held.get(value) for value in node.inputs] == [{(a, "y")}, {(b, "y")}] for a, b in partners)
     }
     yield Mistake(kind, finding, fix, arounds=joins)
     exchanged = {

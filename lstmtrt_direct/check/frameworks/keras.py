@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._limits import MAX_CONFIG_BYTES
 from ...readers.formats import Format
 from ...readers.keras import files, live, supported
 from ...readers.keras.parsing import is_keras_own
@@ -25,7 +27,7 @@ from .runner import CannotRun, LayerResult, leaves
 # What a config holds besides layers, initialisers, regularisers and constraints.
 _PLAIN_ENTRIES = {
     "Functional", "Model", "Sequential", "DTypePolicy", "FloatDTypePolicy", "Policy",
-    "__keras_tensor__", "__tuple__", "__slice__", "__ellipsis__",
+    "__keras_tensor__", "__tuple__", "__slice__", "__ellipsis__", "__numpy__", "__tensor__", "TensorShape",
 }  # fmt: skip
 
 
@@ -37,9 +39,24 @@ def load_keras(path: Path, file_format: Format, facts: Mapping[str, Any]) -> Any
     keras = _keras_for(files.saving_version(architecture, opened.version, None, facts.get("keras_version")))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the optimiser, which is left out
-        model = keras.models.model_from_json(json.dumps(_inert(architecture, _harmless_classes(keras))))
+        config = _inert(_config(path, opened, stated), _harmless_classes(keras))
+        if keras.__version__.startswith("3.") and "module" not in config:  # the older form that HDF5 files keep
+            model = import_module("keras.src.legacy.saving.saving_utils").model_from_config(config)
+        else:
+            model = keras.models.model_from_json(json.dumps(config))
         model.load_weights(str(path / "model.weights.h5" if path.is_dir() else path))
     return model
+
+
+def _config(path: Path, opened: files.Opened, architecture: str | None) -> Any:
+    """The JSON as Keras wrote it, which the reader does not keep."""
+    if architecture or path.is_dir():
+        config = json.loads(Path(architecture or path / "config.json").read_bytes())
+        return json.loads(config) if isinstance(config, str) else config
+    if text := opened.weights.text("model_config"):
+        return json.loads(text)
+    with zipfile.ZipFile(path) as archive, archive.open("config.json") as file:
+        return json.loads(file.read(MAX_CONFIG_BYTES))
 
 
 def _keras_for(version: Version) -> ModuleType:
@@ -121,10 +138,18 @@ def _directions_in_output(layer: Any) -> tuple[str, ...]:
     return ("forward", "backward") if even else ("",)
 
 
+def _nested(model: Any, inputs: Sequence[NDArray]) -> Any:
+    nest = getattr(model, "input", None)
+    if isinstance(nest, Mapping):
+        by_tensor = {id(tensor): x for tensor, x in zip(model.inputs, inputs)}
+        return {key: by_tensor[id(tensor)] for key, tensor in nest.items()}
+    return list(inputs) if len(inputs) > 1 else inputs[0]
+
+
 def _predict(model: Any, inputs: Sequence[NDArray]) -> list[NDArray]:
     tensorflow = sys.modules.get("tensorflow")
     # On a GPU, TensorFlow would use TF32.
     with tensorflow.device("/CPU:0") if tensorflow else nullcontext(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that the inputs are given flat
-        outputs = model(list(inputs) if len(inputs) > 1 else inputs[0], training=False)
+        warnings.simplefilter("ignore")  # about the model's own style, which is not what is being checked
+        outputs = model(_nested(model, inputs), training=False)
     return [to_numpy(y, "an output of the source") for y in leaves(outputs)]

@@ -117,9 +117,9 @@ class Findings:
     def verdict(self) -> str:
         if not self.ok:
             return "Outputs differ"
-        ran = {run.runner for run in self.runs if run.ran}
+        compared = {runner for each in self.comparisons for runner in (each.runner, each.against)}
         caveats = {"source": "only our own runners were compared", "gpu": "nothing ran on a GPU"}
-        missing = [caveat for runner, caveat in caveats.items() if runner not in ran]
+        missing = [caveat for runner, caveat in caveats.items() if runner not in compared]
         return f"Outputs agree ({'; '.join(missing)})" if missing else "Outputs agree"
 
     @property

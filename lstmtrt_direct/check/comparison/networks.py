@@ -1,0 +1,84 @@
+"""Our side of a verification: the simulated network and the engine, as far as this machine can run them."""
+
+from dataclasses import replace
+
+from ..._errors import Error
+from ...emit.backend import load_backend
+from ...runtime import cuda
+from ...runtime.build import build_job
+from ...runtime.engine import Engine
+from ...runtime.job import Job
+from ...runtime.options import BuildOptions
+from ...runtime.ranges import settle_ranges
+from ...runtime.signature import Signature
+from ...schema import Model
+from ..report.findings import Run
+from ..simulation import Simulation
+from .stages import Stages
+from .trial import Stacked, Trial
+
+
+def options_for(engine: Engine | None, options: BuildOptions) -> BuildOptions:
+    """An engine that has been built already decides the precision."""
+    if engine is not None and not isinstance(engine, Engine):
+        raise Error(f"engine is a {type(engine).__name__}; give what build_engine or load_engine returned")
+    if engine is None or (info := engine._plan.info) is None:
+        return options
+    if "precision" in options.model_fields_set and options.precision != info.precision:
+        raise Error(f"precision is {options.precision!r}, but the engine was built in {info.precision}; leave it out")
+    return options.model_copy(update={"precision": info.precision})
+
+
+class Networks:
+    def __init__(self, model: Model, inputs: Stacked | None, options: BuildOptions, engine: Engine | None) -> None:
+        self._engine, self._job = engine, None
+        self.why_none = _why_no_tensorrt(options)
+        examples = None if inputs is None else tuple(x[0] for x in inputs)
+        if self.why_none:
+            self.model, self.signature = model, Signature.of(model, settle_ranges(model, examples, options.shapes))
+            return
+        job = Job.prepare(model, examples, dict(options))
+        if engine and (info := engine._plan.info):
+            _check_same_model(info.signature, job.signature)
+            job = replace(job, ranges=info.signature.ranges)  # so that the simulated network is the engine's
+        self._job, self.model, self.signature = job, job.model, job.signature
+
+    def compare(self, stages: Stages, trial: Trial) -> tuple[Run, Run]:
+        job = self._job
+        if job is None:
+            return Run("simulation", False, self.why_none), Run("gpu", False, "there is no TensorRT to build with")
+
+        def simulated(model: Model) -> Simulation:
+            return Simulation(replace(job, model=model))
+
+        def built(model: Model) -> Engine:
+            return build_job(replace(job, model=model))
+
+        stages.compare_with_reference("simulation", trial, simulated(job.model), simulated)
+        simulation = Run("simulation", True, f"the network for {job.backend}, evaluated in NumPy on the CPU")
+        if reason := cuda.why_no_gpu():
+            return simulation, Run("gpu", False, reason)
+        # A stream starts from a zero state, and leaves that of the user's engine alone.
+        stages.compare_with_reference("gpu", trial, (self._engine or built(job.model)).stream(), built)
+        return simulation, Run("gpu", True, str(cuda.current_gpu()))
+
+
+def _why_no_tensorrt(options: BuildOptions) -> str:
+    try:
+        load_backend(options.backend).create_builder()
+    except Error as error:
+        if options.backend or options.streaming:
+            raise
+        return str(error)
+    return ""
+
+
+def _check_same_model(of_engine: Signature, of_source: Signature) -> None:
+    engine, source = (
+        ([port.shape for port in (*each.inputs, *each.outputs)], set(each.ranges)) for each in (of_engine, of_source)
+    )
+    if engine != source:
+        raise Error(
+            f"the engine is {of_engine}, but the source is {of_source}; "
+            "give the source, facts and options (streaming, say) that the engine was built from"
+        )
