@@ -42,11 +42,10 @@ class Loop:
         """Stop before a step at which this scalar, computed from recurrences, is false. No CUDA graph can hold that."""
         self._loop.add_trip_limit(self._net.tensor(condition), self._net.trt.TripLimit.WHILE)
 
-    def iterate(self, sequence: Value, axis: int = 0) -> Value:
-        """This step's entry of an axis."""
-        layer = self._loop.add_iterator(self._net.tensor(sequence), axis, False)
-        entry = sequence.type.shaped(*sequence.shape[:axis], *sequence.shape[axis + 1 :])
-        return self._net.result(layer, entry, self._net.dtype(sequence))
+    def iterate(self, sequence: Value) -> Value:
+        """This step's entry of the first axis."""
+        layer = self._loop.add_iterator(self._net.tensor(sequence), 0, False)
+        return self._net.result(layer, sequence.type.shaped(*sequence.shape[1:]), self._net.dtype(sequence))
 
     def carry(self, initial: Value, dtype: str | None = None) -> Carried:
         return Carried(self._net, self._loop, initial, dtype or self._net.dtype(initial))

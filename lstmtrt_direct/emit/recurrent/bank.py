@@ -20,8 +20,8 @@ class Bank:
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells, self.form = cells, cells[0]  # everything but the weights is the same in all
         self.gates = len(GATES[self.form.kind])
-        self.hidden = self._aligned(max(cell.hidden_size for cell in cells))
-        self.output = self._aligned(max(cell.output_size for cell in cells))
+        self.hidden = self.aligned(max(cell.hidden_size for cell in cells))
+        self.output = self.aligned(max(cell.output_size for cell in cells))
         self.state_sizes = (self.output, self.hidden)[: len(self.form.state_sizes)]
         # sigmoid(x) = (1 + tanh(x / 2)) / 2. With the halving folded into the weights, one tanh serves all gates.
         plain_lstm = self.form.kind == "lstm" and self.form.peepholes is None and self.form.norm is None
@@ -44,7 +44,7 @@ class Bank:
     def bias(self) -> NDArray:
         return self.by_gate([cell.bias[None] for cell in self.cells], 1)
 
-    def _aligned(self, width: int) -> int:
+    def aligned(self, width: int) -> int:
         return dims.fixed(dims.ceil_divide(width, _ALIGNMENT)) * _ALIGNMENT if can_be_widened(self.form) else width
 
 

@@ -17,26 +17,26 @@ def state_kernel(bank: Bank) -> NDArray:
     return kernel[..., : 2 * bank.hidden] if bank.form.kind == "gru" and not bank.form.reset_after else kernel
 
 
-def input_bias(bank: Bank) -> NDArray:
-    """The bias that can be added along with the input's product. A normalised cell adds its own later."""
-    return 0 * bank.bias() if bank.form.norm else bank.bias()
-
-
-def step(net: Network, bank: Bank, from_input: Value, from_state: Value, state: Sequence[Value]) -> tuple[Value, ...]:
-    """The new state, given x @ W + input_bias and h @ state_kernel."""
-    from_input, from_state = net.widened(from_input), net.widened(from_state)
+def step(
+    net: Network, bank: Bank, from_input: Value | None, from_state: Value, state: Sequence[Value]
+) -> tuple[Value, ...]:
+    """The new state, given x @ W and h @ state_kernel, or just their sum as `from_state`."""
     if bank.form.kind == "gru":
-        return (_gru(net, bank, from_input, from_state, state[0]),)
+        assert from_input is not None
+        return (_gru(net, bank, net.widened(from_input) + bank.bias(), net.widened(from_state), state[0]),)
+    # The bias comes last: added to the input's share, it would get a kernel of its own.
+    sums = net.widened(from_state) if from_input is None else net.widened(from_state) + from_input
     if bank.form.kind == "lstm":
-        return _lstm(net, bank, from_state + from_input, state[1])
-    return (_activated(from_state + from_input, bank.form.activation),)
+        return _lstm(net, bank, sums, state[1])
+    return (_activated(sums + bank.bias(), bank.form.activation),)
 
 
 def _lstm(net: Network, bank: Bank, sums: Value, c: Value) -> tuple[Value, Value]:
     form, norm = bank.form, bank.form.norm
     if norm:
         by_gate = sums.reshape(*sums.shape[:2], 4, -1).normalize([-1], norm.epsilon).reshape(*sums.shape)
-        sums = by_gate * bank.by_unit(lambda cell: cell.norm and cell.norm.gain, width=4 * bank.hidden) + bank.bias()
+        sums = by_gate * bank.by_unit(lambda cell: cell.norm and cell.norm.gain, width=4 * bank.hidden)
+    sums = sums + bank.bias()
     i, f, g, o = _blocks(sums.activate(TANH) if bank.all_tanh else sums, bank)
     peepholes = bank.by_unit(lambda cell: cell.peepholes, rows=3)
 

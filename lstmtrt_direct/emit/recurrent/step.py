@@ -15,5 +15,5 @@ def emit_step(net: Network, op: ops.CellStep, inputs: Sequence[Value]) -> list[V
     state = [compose.pad(each, 2, 0, size - each.shape[2]) for each, size in zip(given, bank.state_sizes)]
     from_input = step_product(net, x, bank.by_gate([op.cell.input_kernel], op.cell.input_size))
     from_state = step_product(net, state[0], cells.state_kernel(bank))
-    new = cells.step(net, bank, net.widened(from_input) + cells.input_bias(bank), from_state, state)
+    new = cells.step(net, bank, from_input, from_state, state)
     return [each.squeeze(0).narrow(1, 0, size) for each, size in zip(new, op.cell.state_sizes)]

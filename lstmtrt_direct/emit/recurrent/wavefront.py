@@ -6,15 +6,13 @@ step before. So L layers take T + L - 1 steps. Backward stacks are flipped outsi
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
 from ...schema import Node, Value, compose
 from ..loop import Loop
 from ..network import Network
 from . import cells
 from .bank import Bank
+from .feeds import choose_feed
 from .grouping import Stack, recurrent_op
-from .products import step_product
 
 
 def emit_stacks(
@@ -35,7 +33,9 @@ class _Wavefront:
 
     def emit(self, needed: Collection[int]) -> dict[int, Value]:
         net, bank = self.net, self.bank
-        hoisted, is_real = self._hoisted(), self._real_steps()
+        first = enumerate(self.nodes[: self.width])
+        feed = choose_feed(net, bank, [self._on_timeline(self.values[node.inputs[0]], slot) for slot, node in first])
+        is_real = self._real_steps()
         loop = Loop(net, self.steps)
         # A GRU's h is its memory, as an LSTM's c is, and halves would let it drift.
         dtypes = ["float32"] if bank.form.kind == "gru" else [net.product_type, "float32"]
@@ -44,7 +44,7 @@ class _Wavefront:
         ]
         old = [each.value for each in carried]
 
-        new = cells.step(net, bank, *self._products(loop.iterate(hoisted, axis=1), old[0]), old)
+        new = cells.step(net, bank, *feed.shares(loop.iterate(feed.sequence), old[0]), old)
         if is_real is not None:
             real = loop.iterate(is_real)
             new = tuple(compose.where(real, after, before) for after, before in zip(new, old))
@@ -68,29 +68,6 @@ class _Wavefront:
                 size = recurrent_op(node).cell.state_sizes[index]
                 results[node.outputs[1 + index]] = last.index(0, slot).narrow(1, 0, size)
         return results
-
-    def _hoisted(self) -> Value:
-        """The first layers' input products for all steps at once: (stacks, steps, batch, gates * hidden)."""
-        bank, first = self.bank, self.nodes[: self.width]
-        size = max(cell.input_size for cell in bank.cells[: self.width])
-        inputs = [self._on_timeline(self.values[node.inputs[0]], slot) for slot, node in enumerate(first)]
-        x = compose.stack([compose.pad(each, 2, 0, size - each.shape[2]) for each in inputs], 0)
-        kernel = bank.by_gate([cell.input_kernel for cell in bank.cells[: self.width]], size)
-        bias = cells.input_bias(bank)[: self.width] if self.depth == 1 else 0.0
-        return (x.reshape(self.width, -1, size) @ kernel + bias).reshape(*x.shape[:3], -1)
-
-    def _products(self, hoisted: Value, h: Value) -> tuple[Value, Value]:
-        """Every cell's share from its input, and from its own state."""
-        net, bank = self.net, self.bank
-        own, bias = cells.state_kernel(bank), cells.input_bias(bank)
-        if self.depth == 1:
-            return hoisted, step_product(net, h, own)
-        # One product gives each layer's own share, and that of the layer above.
-        above = [cell.input_kernel for cell in bank.cells[self.width :]]
-        upward = bank.by_gate(above + [0 * above[0][:1]] * self.width, bank.output)
-        both = step_product(net, h, np.concatenate([own, upward], -1))
-        from_below = both.narrow(0, 0, len(above)).narrow(2, own.shape[2], upward.shape[2])
-        return net.widened(compose.concat([hoisted, from_below], 0)) + bias, both.narrow(2, 0, own.shape[2])
 
     def _real_steps(self) -> Value | None:
         """Where each cell takes a step: (steps, cells, batch or 1, 1). None if everywhere."""
