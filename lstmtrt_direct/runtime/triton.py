@@ -39,7 +39,10 @@ def export_repository(engine: Engine, folder: PathLike, name: str) -> Path:
 class _Config:
     def __init__(self, info: PlanInfo, name: str) -> None:
         self.info, self.name, self.signature = info, name, info.signature
-        self.fixed = {axis: low for axis, (low, _, high) in self.signature.ranges.items() if low == high}
+        # Triton has to know the shape of the zeros that a state starts from, so its axes are held at their least.
+        of_state = dims.names(*(size for port in self.signature.state_inputs for size in port.shape))
+        ranges = self.signature.ranges.items()
+        self.fixed = {axis: low for axis, (low, _, high) in ranges if low == high or axis in of_state}
         self.max_batch = self._max_batch()
 
     def text(self) -> str:
@@ -76,12 +79,7 @@ class _Config:
         yield f"max_sequence_idle_microseconds: {_IDLE_SECONDS * 1_000_000}"
         yield f"oldest {{ max_candidate_sequences: {_OPEN_SEQUENCES} }}"
         for old, new in zip(self.signature.state_inputs, self.signature.outputs[-self.signature.state_count :]):
-            if -1 in (sizes := self._sizes(old)) or not sizes:
-                raise Error(
-                    f"Triton cannot start the state {old.name!r} of shape {old.shape} at zero. Build with one size "
-                    "for the batch, or, if every tensor has the batch first, with a batch from 1 up"
-                )
-            tensor = f"data_type: {self._data_type(old)} dims: {sizes}"
+            tensor = f"data_type: {self._data_type(old)} dims: {self._sizes(old)}"
             yield "state {"
             yield f"  input_name: {_quoted(old.name)} output_name: {_quoted(new.name)} {tensor}"
             yield f'  initial_state {{ name: "zeros" {tensor} zero_data: true }}'

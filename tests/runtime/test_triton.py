@@ -110,6 +110,13 @@ def test_state_is_implicit_and_starts_at_zero(batch, max_batch, dims, tmp_path):
         assert state.data_type == initial.data_type == schema.TYPE_FP32
 
 
+def test_a_stream_that_cannot_be_batched_has_the_least_batch(tmp_path):
+    config = exported(engine_of(small_model(time_major=True), shapes=OPEN, streaming=True), tmp_path)
+    (state,) = config.sequence_batching.state
+    assert (config.max_batch_size, list(config.input[0].dims)) == (0, [-1, 1, 5])
+    assert list(state.dims) == list(state.initial_state[0].dims) == [1, 7]
+
+
 def test_tensorrt_8_takes_32_bit_integers(tmp_path):
     assert exported(engine_of(small_model(), "8.5.3.1"), tmp_path).input[1].data_type == schema.TYPE_INT32
 
@@ -132,7 +139,6 @@ def test_a_name_that_is_no_plain_folder_is_refused(name, tmp_path):
     [
         (lambda: Engine(Plan(b"plan", None)), "without its .json"),
         (lambda: engine_of(small_model(lambda y, h: h.reduce("sum", [0, 1]))), "'y' is a scalar"),
-        (lambda: engine_of(small_model(time_major=True), streaming=True), "cannot start the state 'state_0_h'"),
     ],
 )
 def test_what_triton_cannot_serve_is_refused(make, message, tmp_path):
