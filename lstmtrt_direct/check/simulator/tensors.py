@@ -66,7 +66,8 @@ class Tensor:
 
 def read_dims(dims: Any) -> tuple[int, ...] | None:
     """A TensorRT Dims as a tuple, or None where it is unset."""
-    return tuple(dims) if dims.__len__() >= 0 else None  # len() would raise on the -1 that means unset.
+    # Older releases give a length of -1 for that, on which len() would raise.
+    return None if dims is None or dims.__len__() < 0 else tuple(dims)
 
 
 def read_tensor(tensor: Any) -> Tensor:
