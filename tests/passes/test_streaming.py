@@ -256,3 +256,39 @@ def test_padding_is_refused_where_time_cannot_be_told():
 def test_a_model_without_a_sequence_is_refused():
     with pytest.raises(lt.Error, match="no state to carry"):
         with_state(model_of(lambda p: p.dense(p.x), "time"))
+
+
+def test_a_pytorch_model_with_causal_convolutions():
+    torch = pytest.importorskip("torch")
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.padded, self.chomped = torch.nn.Conv1d(5, 4, 3), torch.nn.Conv1d(4, 4, 3, padding=4, dilation=2)
+            self.gru, self.head = torch.nn.GRU(4, 6, 2, batch_first=True), torch.nn.Linear(6, 2)
+            self.start = torch.nn.Parameter(torch.randn(2, 1, 6))
+
+        def forward(self, x):
+            y = self.chomped(self.padded(torch.nn.functional.pad(x.transpose(1, 2), (2, 0))).relu())[:, :, :-4]
+            y, _ = self.gru(y.transpose(1, 2), self.start.expand(-1, x.size(0), -1).contiguous())
+            return self.head(y), self.head(y[:, -1])
+
+    torch.manual_seed(0)
+    net, x = Net().eval(), torch.randn(BATCH, STEPS, 5)
+    runner = lt.simulate(net, (x[:, :3],), shapes=RANGES, streaming=True)
+    steps, last = zip(*(runner(chunk.numpy()) for chunk in x.split([1, 3, 6, 2], 1)))
+    assert_matches((np.concatenate(steps, 1), last[-1]), [y.detach().numpy() for y in net(x)])
+
+
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_a_keras_model_with_masked_steps(package):
+    keras = pytest.importorskip(package)
+    ids = keras.Input((None,), dtype="int32")
+    steps = keras.layers.LSTM(6, return_sequences=True)(keras.layers.Embedding(9, 4, mask_zero=True)(ids))
+    net = keras.Model(ids, [steps, keras.layers.GRU(3)(steps)])
+    rng = np.random.default_rng(0)
+    net.set_weights([rng.standard_normal(each.shape) for each in net.get_weights()])
+    x = np.array([[1, 2, 3, 0, 0, 0, 0, 4, 0], [0, 0, 0, 0, 5, 6, 0, 0, 0]], np.int32)
+    runner = lt.simulate(net, streaming=True)
+    steps, last = zip(*(runner(chunk) for chunk in np.split(x, 3, 1)))
+    assert_matches((np.concatenate(steps, 1), last[-1]), [np.asarray(y) for y in net(x)])
