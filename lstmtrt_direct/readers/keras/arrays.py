@@ -69,13 +69,13 @@ def _unary(function: UnaryName) -> Callable[..., Value]:
 
 
 def _reduction(function: ReduceName, kind: Kind | None = None) -> Callable[..., Value]:
-    def apply(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
+    def apply(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return x.cast(kind or x.kind).reduce(function, axes_of(x, axis), keepdims)
 
     return apply
 
 
-def _variance(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
+def _variance(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Value:
     centred = x - x.reduce("mean", axes_of(x, axis), keep=True)
     return (centred * centred).reduce("mean", axes_of(x, axis), keepdims)
 
@@ -222,8 +222,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "any": _reduction("max", "bool"),
     "all": _reduction("min", "bool"),
     "var": _variance,
-    "std": lambda x, axis=None, keepdims=False: _variance(x, axis, keepdims).unary("sqrt"),
-    "argmax": lambda x, axis, keepdims=False: x.argmax(axis, keepdims),
+    "std": lambda x, axis=None, *, keepdims=False: _variance(x, axis, keepdims=keepdims).unary("sqrt"),
+    "argmax": lambda x, axis, *, keepdims=False: x.argmax(axis, keepdims),
     "reshape": lambda x, newshape: x.reshape(*_sizes(newshape)),
     "transpose": lambda x, axes=None: x.transpose(*(range(x.rank)[::-1] if axes is None else axes)),
     "swapaxes": lambda x, axis1, axis2: x.swap(axis1, axis2),

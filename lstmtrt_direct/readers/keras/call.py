@@ -61,7 +61,21 @@ class Call:
     context: Context
     args: list[Any]  # nests of Tensors and constants
     kwargs: dict[str, Any]
-    mask_is_stated: bool = False  # as an argument, rather than attached to the input
+    unmasked: "Call | None" = None  # the call as it was before a mask argument replaced the input's own mask
+
+    @property
+    def onward_mask(self) -> Value | None:
+        """The first input's mask, as later layers get it. A mask argument went no further in Keras 3.0 to 3.10."""
+        if self.unmasked and self.context.version.major == 3 and not self.context.since(3, 11):
+            return self.unmasked.onward_mask
+        return self.tensors[0].mask if self.passes_masks_on else None
+
+    @property
+    def passes_masks_on(self) -> bool:
+        """In Keras 3.0 to 3.3, masks end at any layer that takes a list."""
+        if all(x.mask is None for x in self.tensors):
+            return False
+        return len(self.tensors) == 1 or self.context.version.major == 2 or self.context.since(3, 4)
 
     @property
     def tensors(self) -> list[Tensor]:

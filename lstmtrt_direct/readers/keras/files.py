@@ -1,6 +1,5 @@
 """Opens the files of Keras, and finds in them the architecture, the version and the weights."""
 
-import io
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -42,7 +41,7 @@ def open_archive(path: Path) -> Opened:
             refuse_placeholder(members[name][:512])
     metadata = config.decode(members.get(_METADATA, "{}"), _METADATA)
     version = metadata.get("keras_version") if isinstance(metadata, dict) else None
-    return Opened(hdf5.load(io.BytesIO(members[_WEIGHTS])), config.decode(members[_CONFIG], _CONFIG), version, files)
+    return Opened(hdf5.load(members[_WEIGHTS]), config.decode(members[_CONFIG], _CONFIG), version, files)
 
 
 def read_architecture(path: Path) -> Any:

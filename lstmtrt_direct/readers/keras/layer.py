@@ -118,7 +118,7 @@ class Layer(BaseModel):
         if unknown := sorted(set(named) - set(self.arguments)):
             raise Unsupported(f"it is called with {', '.join(unknown)}, which has no translation")
         if any(mask is not None for mask in masks):
-            call.args, call.mask_is_stated = [_with_masks(call.tensors, masks)], True
+            return Call(context, [_with_masks(call.tensors, masks)], named, unmasked=call)
         return call
 
     def __str__(self) -> str:
@@ -166,4 +166,4 @@ def _with_masks(tensors: Sequence[Tensor], masks: Sequence[Any]) -> list[Tensor]
     if not all(mask is None or isinstance(mask, Tensor) for mask in masks):
         raise Unsupported("its mask is a constant; make it an input, or the output of a layer")
     padded = [*masks, *[None] * len(tensors)]
-    return [Tensor(tensor.value, mask and mask.value.cast("bool")) for tensor, mask in zip(tensors, padded)]
+    return [Tensor(tensor.value, mask.value.cast("bool") if mask else None) for tensor, mask in zip(tensors, padded)]

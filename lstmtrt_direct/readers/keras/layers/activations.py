@@ -180,4 +180,4 @@ class Softmax(Layer):
             )
         axis = self.axis if isinstance(self.axis, int) else self.axis[0]
         y = masked_softmax(x.value.cast("float"), mask, axis, zeroed=mask is not None and context.since(3, 10))
-        return [Tensor(y, x.mask)]
+        return [Tensor(y, call.onward_mask)]

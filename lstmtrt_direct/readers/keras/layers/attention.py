@@ -37,7 +37,7 @@ class SingleHead(Layer):
         y = weights @ value.value
         if query.mask is not None:
             y = compose.where(query.mask.unsqueeze(-1), y, 0.0)
-        return [Tensor(y, query.mask), Tensor(weights)][: 2 if call.kwargs.get("return_attention_scores") else 1]
+        return [Tensor(y, call.onward_mask), Tensor(weights)][: 2 if call.kwargs.get("return_attention_scores") else 1]
 
 
 @translates("Attention", "Attention")
@@ -126,7 +126,7 @@ class MultiHeadAttention(Layer):
     def _mask(self, call: Call, scores: Value, query: Tensor, value: Tensor, key: Tensor) -> Value | None:
         def given(name: str) -> Value | None:
             tensor = call.keyword_tensor(name)
-            return tensor and tensor.value.cast("bool")
+            return tensor.value.cast("bool") if tensor else None
 
         masks = [given("attention_mask")]
         if call.context.version.number >= (2, 10):  # earlier versions ignore the masks of the inputs

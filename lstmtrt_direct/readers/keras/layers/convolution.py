@@ -74,7 +74,7 @@ class Conv(Convolution):
         channels = self.width(x, 1, "kernel", -2) if self.groups == 1 else x.shape[1] // self.groups
         kernel = self.weight("kernel", *self.geometry()[0], channels, self.filters)
         if context.version.backend == "theano":
-            kernel = np.flip(kernel, range(self.rank))
+            kernel = np.flip(kernel, tuple(range(self.rank)))
             context.builder.note("changed", "convolution kernels are flipped, since Theano convolves the other way")
         return self.slide(x, kernel, self.bias(self.filters), self.groups)
 

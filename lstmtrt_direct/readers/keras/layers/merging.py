@@ -35,7 +35,7 @@ class Merge(Layer):
             y = reduce(lambda a, b: a.binary(function, b), values)
         if self.saved.kind == "Average":
             y = y / len(inputs)
-        return [Tensor(y, _joined(masks, len(inputs), by_union))]
+        return [Tensor(y, _joined(masks, len(inputs), by_union) if call.passes_masks_on else None)]
 
 
 @translates("Merging", "Concatenate")
@@ -45,7 +45,7 @@ class Concatenate(Layer):
     def translate(self, call: Call) -> list[Tensor]:
         inputs = call.tensors
         y = compose.concat([x.value for x in inputs], self.axis)
-        if all(x.mask is None for x in inputs):
+        if not call.passes_masks_on:
             return [Tensor(y)]
         by_union = _masks_unite(call.context, inputs)
         steps = [self._step_mask(x, by_union) for x in inputs]
@@ -91,7 +91,7 @@ class Dot(Layer):
 
 
 def _masks_unite(context: Context, inputs: Sequence[Tensor]) -> bool:
-    """From Keras 3.4 on, a step is real if it is real in any input. Before, it had to be real in all."""
+    """From Keras 3.4 on, a step is real if it is real in any input. In Keras 2 it must be real in all."""
     return any(x.mask is not None for x in inputs) and context.since(3, 4)
 
 

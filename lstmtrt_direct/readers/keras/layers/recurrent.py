@@ -41,10 +41,10 @@ class Recurrence(Layer):
         return self.results(call, [y], run.states)
 
     def results(self, call: Call, outputs: Sequence[Value], states: Sequence[Value]) -> list[Tensor]:
-        context, x = call.context, call.tensors[0]
+        context, mask = call.context, call.onward_mask
         if self.return_sequences:
             # From 3.16 on, a mask ends at the first recurrent layer.
-            mask = x.mask if x.mask is not None and not context.since(3, 16) else None
+            mask = None if mask is None or context.since(3, 16) else mask
             tensors = [Tensor(self._swapped(context, y), mask) for y in outputs]
         else:
             tensors = [Tensor(y) for y in outputs]
@@ -168,7 +168,7 @@ def split_inputs(call: Call) -> tuple[Tensor, list[Value]]:
     x, *listed = call.tensors
     states = [state.value.cast("float") for state in listed or call.keyword_tensors("initial_state")]
     context = call.context
-    if states and x.mask is not None and context.version.major == 3 and not call.mask_is_stated:
+    if states and x.mask is not None and context.version.major == 3 and not call.unmasked:
         place = "/".join(context.path)
         context.builder.note("unused", f"the mask of {place}: Keras 3 ignores it when an initial state is given")
         x = Tensor(x.value)

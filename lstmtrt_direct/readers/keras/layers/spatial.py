@@ -1,7 +1,6 @@
 """The base of the layers that come in 1D, 2D and 3D."""
 
 import re
-from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 from ...._errors import Error
@@ -23,8 +22,8 @@ class Spatial(Simple):
         first = 2 if self.data_format == "channels_first" else 1
         return range(first, first + self.rank)
 
-    def per_axis(self, setting: T | Sequence[T], name: str) -> tuple[T, ...]:
-        if not isinstance(setting, Sequence):
+    def per_axis(self, setting: T | list[T], name: str) -> tuple[T, ...]:
+        if not isinstance(setting, list):
             return (setting,) * self.rank
         if len(setting) != self.rank:
             raise Error(f"{name} is {setting}; expected {self.rank} value(s)")

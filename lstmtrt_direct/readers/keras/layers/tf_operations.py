@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, field_validator
+from pydantic import field_validator
 
 from ...._errors import Unsupported
 from ....schema import Activation, Value, dims
@@ -33,7 +33,7 @@ _ACTIVATIONS = ("relu", "relu6", "sigmoid", "softplus", "softsign", "silu", "swi
 _ON_SIZES = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "floor_divide": operator.floordiv}
 
 
-def _matmul(a: Value, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+def _matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = False) -> Value:
     b = a.builder.operand(b)
     return (a.swap(-1, -2) if transpose_a else a) @ (b.swap(-1, -2) if transpose_b else b)
 
@@ -72,7 +72,8 @@ def _short_name(function: str) -> str:
     return _NUMPY_NAMES.get(name, name)
 
 
-def _apply(context: Context, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def apply_function(context: Context, function: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    name = _short_name(function)
     kwargs = {key: given for key, given in kwargs.items() if key != "name" and given is not None}
     if not any(isinstance(each, Value) for each in leaves([args, kwargs])):
         return _on_sizes(name, [*args, *kwargs.values()])
@@ -114,83 +115,4 @@ class TFOpLambda(Operation):
         return function
 
     def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        return _apply(context, _short_name(self.function), args, kwargs)
-
-
-class _NodeDef(BaseModel):
-    op: str
-    attr: dict[str, dict[str, Any]] = {}
-
-    def number(self, name: str) -> int:
-        return int(self.attr.get(name, {}).get("i", 0))
-
-    def flag(self, name: str) -> bool:
-        return bool(self.attr.get(name, {}).get("b"))
-
-
-def _strided_key(node: _NodeDef, begin: Any, end: Any, strides: Any) -> list[Any]:
-    def entry(index: int) -> Any:
-        def marked(mask: str) -> bool:
-            return bool(node.number(f"{mask}_mask") >> index & 1)
-
-        if marked("ellipsis") or marked("new_axis"):
-            return ... if marked("ellipsis") else None
-        if marked("shrink_axis"):
-            return begin[index]
-        return slice(None if marked("begin") else begin[index], None if marked("end") else end[index], strides[index])
-
-    return [entry(index) for index in range(len(begin))]
-
-
-_PLAIN_OPS = {
-    "Add": "add", "AddV2": "add", "Sub": "subtract", "Mul": "multiply", "RealDiv": "divide", "Pow": "pow",
-    "Maximum": "maximum", "Minimum": "minimum", "Neg": "negative", "Abs": "abs", "Exp": "exp", "Log": "log",
-    "Sqrt": "sqrt", "Rsqrt": "rsqrt", "Square": "square", "Tanh": "tanh", "Sigmoid": "sigmoid", "Relu": "relu",
-    "Softmax": "softmax", "Identity": "identity", "ExpandDims": "expand_dims", "Transpose": "transpose",
-    "Reshape": "reshape", "Tile": "tile", "ReverseV2": "reverse", "Shape": "shape",
-}  # fmt: skip
-# A graph op's node and inputs -> the function and its arguments.
-_GRAPH_OPS: dict[str, Callable[..., tuple[str, list[Any]]]] = {
-    **dict.fromkeys(_PLAIN_OPS, lambda node, *inputs: (_PLAIN_OPS[node.op], list(inputs))),
-    **dict.fromkeys(
-        ("Sum", "Mean", "Max", "Min", "Prod"),
-        lambda node, x, axis: (node.op.lower(), [x, axis, node.flag("keep_dims")]),
-    ),
-    **dict.fromkeys(
-        ("MatMul", "BatchMatMul", "BatchMatMulV2"),
-        lambda node, a, b: (
-            "matmul",
-            [a, b, node.flag("transpose_a") or node.flag("adj_x"), node.flag("transpose_b") or node.flag("adj_y")],
-        ),
-    ),
-    "ConcatV2": lambda node, *inputs: ("concat", [list(inputs[:-1]), inputs[-1]]),
-    "Pack": lambda node, *inputs: ("stack", [list(inputs), node.number("axis")]),
-    "Squeeze": lambda node, x: ("squeeze", [x, [*map(int, node.attr["squeeze_dims"]["list"].get("i", []))] or None]),
-    "StridedSlice": lambda node, x, *bounds: (
-        "getitem",
-        [x, _strided_key(node, *bounds)[0] if isinstance(x, tuple) else _strided_key(node, *bounds)],
-    ),
-}
-
-
-@translates("Operations", "TensorFlowOpLayer")
-class TensorFlowOpLayer(Operation):
-    """What TensorFlow 1.14 to 2.3 wrote: one node of a graph, with its constant inputs by position."""
-
-    node_def: _NodeDef
-    constants: dict[int, Any]
-
-    @field_validator("node_def")
-    @classmethod
-    def _check_known(cls, node: _NodeDef) -> _NodeDef:
-        if node.op not in _GRAPH_OPS:
-            raise Unsupported(f"the op {node.op} has no translation; put it in a named Lambda layer and register that")
-        return node
-
-    def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        inputs = list(leaves(args))
-        for position, constant in sorted(self.constants.items()):
-            inputs.insert(min(position, len(inputs)), constant)
-        node = self.node_def
-        name, arguments = arrays.attempt(node.op, _GRAPH_OPS[node.op], [node, *inputs], {})
-        return _apply(context, _short_name(name), arguments, {})
+        return apply_function(context, self.function, args, kwargs)

@@ -57,10 +57,8 @@ class Bidirectional(Wrapper):
         return {"forward_layer": self.layer, "backward_layer": self.backward_layer}
 
     def translate(self, call: Call) -> list[Tensor]:
-        context, forward, backward = call.context, self.layer, self.backward_layer
-        assert isinstance(forward, Recurrence) and isinstance(backward, Recurrence)
-        if (forward.return_sequences, forward.time_major) != (backward.return_sequences, backward.time_major):
-            raise Error("its two layers differ in return_sequences or time_major")
+        context = call.context
+        forward, backward = self._layers(context)
         x, initial = split_inputs(call)
         half, version = len(initial) // 2, context.version
         zero_output = forward.return_sequences and not version.is_standalone and version.number >= (2, 2, 4)
@@ -73,6 +71,23 @@ class Bidirectional(Wrapper):
             outputs.append(run.output.flip(0) if flipped else run.output)
             states += run.states
         return forward.results(call, _MERGES[self.merge_mode](*outputs), states)
+
+    def _layers(self, context: Context) -> tuple[Recurrence, Recurrence]:
+        """The two layers, as the saving version runs them."""
+        forward, backward, version = self.layer, self.backward_layer, context.version
+        assert isinstance(forward, Recurrence) and isinstance(backward, Recurrence)
+        if (forward.return_sequences, forward.time_major) != (backward.return_sequences, backward.time_major):
+            raise Error("its two layers differ in return_sequences or time_major")
+        if version.is_tf_keras and version.number < (2, 4) and (forward.stateful or forward.time_major):
+            raise Unsupported(
+                f"the TensorFlow releases that call themselves {version.text} disagree on stateful and time_major "
+                "here; state keras_version='2.4' for the behaviour of later ones"
+            )
+        if forward.stateful and version.is_standalone and version.number >= (2, 1, 4):
+            place = "/".join(context.path)
+            context.builder.note("changed", f"{place} carries no state, since predict in {version} does not either")
+            return forward.model_copy(update={"stateful": False}), backward.model_copy(update={"stateful": False})
+        return forward, backward
 
 
 @translates("Recurrent", "TimeDistributed")

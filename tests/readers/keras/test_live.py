@@ -1,0 +1,139 @@
+"""Keras 3 and tf.keras themselves as the judges, of live models and of every format that they save."""
+
+import numpy as np
+import pytest
+
+import lstmtrt_direct as lt
+from tests.readers.keras import zoo
+from tests.support import assert_matches
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+SAVED = ["nested_and_shared", "shared_between_models", "stacked_cells", "multi_head_attention", "normalizations"]
+
+
+def built(keras, build):
+    made = build(keras)
+    if made is None:
+        pytest.skip("this Keras has no such option")
+    model, xs = made
+    return zoo.randomize(keras, model), xs
+
+
+def assert_agrees(model, xs, source=None, run=lt.reference, **facts):
+    runner = run(lt.read(source or model, **facts))
+    runner(*zoo.flat(xs))
+    assert_matches(runner(*zoo.flat(xs)), zoo.predict(model, xs))
+
+
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_zoo(keras, name):
+    assert_agrees(*built(keras, zoo.ZOO[name]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_masked_models(keras, seed):
+    model, xs = built(keras, lambda keras: zoo.random_model(keras, seed))
+    assert_agrees(model, xs, run=lambda read: lt.simulate(read, tuple(xs)))
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_formats(keras, name, tmp_path):
+    model, xs = built(keras, zoo.ZOO[name])
+    for file_name in ("model.h5", "model.keras"):
+        model.save(str(tmp_path / file_name))
+    model.save_weights(str(tmp_path / "model.weights.h5"))
+    (tmp_path / "model.json").write_text(model.to_json())
+    sources = [("model.h5", {}), ("model.keras", {}), ("model.weights.h5", {"architecture": tmp_path / "model.json"})]
+    if not zoo.is_keras_3(keras):
+        model.save(str(tmp_path / "saved"), save_traces=False)
+        sources += [("saved", {}), ("saved/saved_model.pb", {})]
+    expected = zoo.predict(model, xs)
+    for file_name, facts in sources:
+        assert_matches(lt.reference(lt.read(tmp_path / file_name, **facts))(*xs), expected)
+
+
+def test_a_saved_model_with_traces_and_then_without_its_weights(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    L = keras.layers
+    inner = keras.Sequential([L.BatchNormalization(), L.Dense(2, trainable=False)])
+    model = keras.Sequential([L.Input((None, 3)), L.SimpleRNN(2, return_sequences=True), L.TimeDistributed(inner)])
+    zoo.randomize(keras, model).save(str(tmp_path))
+    assert_agrees(model, [zoo.floats(2, 4, 3)], tmp_path)
+    next(tmp_path.glob("variables/*.data-*")).unlink()
+    with pytest.raises(lt.Error, match="variables folder are missing"):
+        lt.read(tmp_path)
+
+
+def test_build_engine_needs_nothing_but_the_model(keras):
+    lstm = keras.layers.LSTM(4, recurrent_activation="hard_sigmoid")
+    model = zoo.randomize(keras, keras.Sequential([keras.Input((None, 3)), keras.layers.Bidirectional(lstm)]))
+    assert isinstance(lt.build_engine(model), lt.Engine)
+    assert_agrees(model, [zoo.floats(2, 5, 3)], run=lt.simulate)
+
+
+@pytest.mark.parametrize(("policy", "tolerance"), [("float64", 1e-4), ("mixed_float16", 1e-2), ("bfloat16", 5e-2)])
+def test_dtype_policies(keras, policy, tolerance, tmp_path):
+    model = zoo.randomize(keras, keras.Sequential([keras.Input((3,)), keras.layers.Dense(4, "tanh", dtype=policy)]))
+    x, sources = zoo.floats(2, 3), [model]
+    if policy != "bfloat16" or zoo.is_keras_3(keras):
+        model.save(str(tmp_path / "model.keras"))
+        sources.append(tmp_path / "model.keras")
+    for read in map(lt.read, sources):
+        assert policy in read.notes[0].text
+        assert_matches(lt.reference(read)(x), np.asarray(model(x)).astype("float32"), tolerance)
+
+
+def test_dict_examples_go_by_name_and_outputs_keep_theirs(keras):
+    model, xs = built(keras, zoo.dicts)
+    read = lt.read(model, {"z": xs["z"], "a": xs["a"]})
+    assert [each.name for each in (*read.inputs, *read.outputs)] == ["a", "z", "second", "first"]
+
+
+def test_a_batch_size_that_only_the_first_call_fixed_follows_the_example(keras):
+    model = keras.Sequential([keras.layers.GRU(3)])
+    model(zoo.floats(8, 4, 2))
+    assert lt.read(model).inputs[0].shape == (8, 4, 2)
+    assert_agrees(model, [zoo.floats(3, 4, 2)], example_inputs=zoo.floats(3, 4, 2))
+
+
+def hard_sigmoid(x):
+    return 0.1 * x + 0.5
+
+
+def sampled_dropout(keras, x):
+    return keras.layers.Dropout(0.5, name="culprit")(x, training=True)
+
+
+def stateful_twice(keras, x):
+    layer = keras.layers.GRU(3, stateful=True, return_sequences=True, name="culprit")
+    return layer(layer(x))
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (sampled_dropout, "training=True"),
+        (stateful_twice, "called more than once"),
+        (lambda keras, x: keras.layers.Lambda(lambda y: y + 1, name="culprit")(x), "register_keras_layer"),
+        (lambda keras, x: keras.layers.GRU(2, recurrent_activation=hard_sigmoid, name="culprit")(x), "register"),
+        (lambda keras, x: keras.layers.GroupNormalization(1, name="culprit")(x), "no translation"),
+    ],
+)
+def test_refusals(keras, build, words):
+    x = keras.Input(batch_shape=(2, 4, 3))
+    with pytest.raises(lt.Error, match=f"(?s)culprit.*{words}"):
+        lt.read(keras.Model(x, build(keras, x)))
+
+
+def test_what_is_not_a_whole_model(keras):
+    class Subclassed(keras.Model):
+        def call(self, x):
+            return x
+
+    for source, words in [
+        (Subclassed(), "subclassed"),
+        (keras.layers.Dense(2), "not a Keras model"),
+        (keras.Sequential([keras.layers.Dense(2)]), "no weights yet"),
+    ]:
+        with pytest.raises(lt.Error, match=words):
+            lt.read(source)
