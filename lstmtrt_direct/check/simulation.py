@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..runtime.job import Job
+from ..runtime.overflow import check_overflow
 from ..runtime.runner import HostRunner
 from ..schema.base import NDArray
 from .simulator import SimulatedNetwork
@@ -30,4 +31,8 @@ class Simulation(HostRunner):
         results = self._simulator.run(
             {port.name: x.astype(self._port_type(port.dtype)) for port, x in zip(ports, inputs)}
         )
-        return [results[port.name].astype(port.dtype) for port in self._signature.outputs]
+        outputs = [results[port.name].astype(port.dtype) for port in self._signature.outputs]
+        if self._net.options.precision == "fp16":
+            ports = self._signature.user_outputs
+            check_overflow(ports, inputs, outputs[: len(ports)])
+        return outputs

@@ -127,10 +127,15 @@ class Network(Builder):
     def product_type(self) -> str:
         return "float16" if self.uses_halves else "float32"
 
+    def check_weights(self, weights: NDArray | None) -> None:
+        """For the weights of a product, which in fp16 become halves under either kind of typing."""
+        if self.options.precision == "fp16" and weights is not None and (largest := _largest(weights)) > _GREATEST_HALF:
+            raise Error(
+                f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'"
+            )
+
     def borrowed(self, array: NDArray, dtype: str) -> Any:
         """Weights that stay alive as long as this object."""
-        if dtype == "float16":
-            check_fits_half(array)
         # TensorRT 8 knows a type only by NumPy's own dtype object, not by an equal one such as h5py makes.
         self.weights.append(np.ascontiguousarray(array, dtype=dtype).view(dtype))
         return self.trt.Weights(self.weights[-1])
@@ -204,11 +209,6 @@ class _Size:
     def _combined(self, operation: Any, other: "_Size") -> "_Size":
         layer = self.net.definition.add_elementwise(self.tensor, other.tensor, operation)
         return _Size(self.net, self.net.output(layer))
-
-
-def check_fits_half(weights: NDArray) -> None:
-    if (largest := _largest(weights)) > _GREATEST_HALF:
-        raise Error(f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'")
 
 
 def _fits_half(array: NDArray) -> bool:

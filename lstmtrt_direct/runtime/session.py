@@ -13,6 +13,7 @@ from . import cuda
 from .compatibility import load_refusal
 from .device_arrays import ArrayLibrary, library_of
 from .executor import Executor, Shapes
+from .overflow import check_overflow
 from .plan import Plan
 from .plan_signature import signature_of
 from .runner import check_state_shapes
@@ -86,9 +87,14 @@ class Session:
                 route.executor.launch(stream)
                 if signature.state_count:
                     self._keep(route, state, stream)
-                return self._on_device(route, library, like, stream) if library else self._on_host(route, stream)
+                if library:
+                    return self._on_device(route, library, like, stream)
+                results = self._on_host(route, stream)
             finally:
                 cuda.driver().cuEventRecord(self._finished.handle, stream)
+        if self._plan.info and self._plan.info.precision == "fp16":
+            check_overflow(self._user_outputs, arrays, results)
+        return results
 
     def _load(self, content: bytes, *, capturable: bool) -> Executor:
         try:

@@ -59,3 +59,11 @@ def test_fp32_products_are_not_tf32(on, scale):
 def test_weights_that_overflow_fp16_are_refused():
     with pytest.raises(lt.Error, match=r"layer 'head'.*7e\+04 overflows fp16.*tf32"):
         lt.simulate(dense_model(np.full((4, 4), 7e4)), precision="fp16")
+
+
+@pytest.mark.parametrize("on", RUNNERS[1:])
+def test_values_that_overflow_fp16_are_refused(on):
+    runner = make_runner(on, dense_model(np.full((4, 4), 300.0)), precision="fp16")
+    assert_matches(runner(np.ones((64, 4))), np.full((64, 4), 1200.0))
+    with pytest.raises(lt.Error, match=r"output 'y' holds inf.*65504.*tf32"):
+        runner(np.full((64, 4), 300.0))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._errors import Error
 from ...runtime.host_arrays import to_numpy
+from ...runtime.overflow import Overflow
 from ...runtime.signature import Signature, concrete_shape
 from ...schema import Model, ops
 from ...schema.base import NDArray, with_sizes
@@ -48,7 +49,7 @@ class Trial:
         return stacked(results)[: len(self.names)]
 
     def run(self, runner: Callable[..., Any]) -> Stacked:
-        results = (runner(*call) for call in self.calls)
+        results = (_outputs(runner, call) for call in self.calls)
         return stacked([list(result) if isinstance(result, tuple) else [result] for result in results])
 
     @cached_property
@@ -74,6 +75,13 @@ def _cut(y: NDArray, shape: tuple[int, ...], time_axis: int | None, fewest: int)
     if time_axis is None or y.ndim != len(shape) or shape[time_axis + 1] < fewest:
         return y
     return y[(slice(None),) * (time_axis + 1) + (slice(shape[time_axis + 1]),)]
+
+
+def _outputs(runner: Callable[..., Any], inputs: Sequence[NDArray]) -> Any:
+    try:
+        return runner(*inputs)
+    except Overflow as overflow:
+        return overflow.outputs
 
 
 def stacked(calls: Sequence[Sequence[Any]]) -> Stacked:

@@ -15,6 +15,8 @@ _LARGEST_SPLIT_HERE = 1 << 22
 @emits(ops.MatMul)
 def matmul(net: Network, op: ops.MatMul, inputs: Sequence[Value], result: TensorType) -> Value:
     a, b = inputs
+    net.check_weights(a.array)
+    net.check_weights(b.array)
     if net.splits_products:
         if b.array is not None and b.array.size > _LARGEST_SPLIT_HERE:
             b = net.retyped(b, "float32")

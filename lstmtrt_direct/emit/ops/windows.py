@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...schema import Value, compose, dims, ops
 from ...schema.base import NDArray, TensorType
 from ...schema.ops.windows import Pads
@@ -25,6 +27,8 @@ def convolve(net: Network, op: ops.Convolve, inputs: Sequence[Value], result: Te
 
 @emits(ops.ConvolveTransposed)
 def convolve_transposed(net: Network, op: ops.ConvolveTransposed, inputs: Sequence[Value], result: TensorType) -> Value:
+    if max(op.strides) > 1 and max(op.dilations) > 1:  # TensorRT takes one or the other
+        op = _without_dilation(op)
     x, kernel = _operands(net, inputs[0], op.kernel, op.groups, channel_axis=0)
     layer = _kernel_layer(net, net.definition.add_deconvolution_nd, op, x, kernel, 0 * op.bias)
     y = _unplanar(net, layer, result.shaped(*result.shape[:2], *op.uncropped(x.shape[2:])), net.product_type)
@@ -48,6 +52,13 @@ def pool(net: Network, op: ops.Pool, inputs: Sequence[Value], result: TensorType
     return _unplanar(net, layer, result, net.dtype(x))
 
 
+def _without_dilation(op: ops.ConvolveTransposed) -> ops.ConvolveTransposed:
+    """The same op, with zeros between the taps of its kernel."""
+    kernel = np.zeros((*op.kernel.shape[:2], *map(dims.fixed, op.uncropped([1] * len(op.dilations)))), np.float32)
+    kernel[(..., *(slice(None, None, dilation) for dilation in op.dilations))] = op.kernel
+    return op.model_copy(update={"kernel": kernel, "dilations": (1,) * len(op.dilations)})
+
+
 def _operands(net: Network, x: Value, kernel: NDArray, groups: int, channel_axis: int) -> tuple[Value, NDArray]:
     """The input and the kernel, tripled within each group of channels if products have to be split."""
     if not net.splits_products:
@@ -68,6 +79,8 @@ def _operands(net: Network, x: Value, kernel: NDArray, groups: int, channel_axis
 def _kernel_layer(
     net: Network, add_layer: Any, op: ops.Convolve | ops.ConvolveTransposed, x: Value, kernel: NDArray, bias: NDArray
 ) -> Any:
+    net.check_weights(kernel)
+    net.check_weights(bias)
     dtype = net.product_type
     tensor = net.tensor(x.reshape(*_planar_shape(x.shape)), dtype)
     window = _planar(kernel.shape[2:], 1)

@@ -19,5 +19,6 @@ def step_product(net: Network, x: Value, kernel: NDArray) -> Value:
     """
     if not is_small(net, x.shape[1], kernel.size):
         return x @ kernel
+    net.check_weights(kernel)
     rows = net.retyped(net.constant(kernel.swapaxes(1, 2)[:, None]), net.product_type)
     return (net.widened(x).unsqueeze(2) * rows).reduce("sum", [3])

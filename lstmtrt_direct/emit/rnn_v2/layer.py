@@ -41,5 +41,6 @@ def _set_weights(net: Network, layer: Any, cells: Sequence[Cell]) -> None:
     for index, cell in enumerate(cells):
         for name, is_w, matrix, bias in gate_weights(cell):
             gate = getattr(net.trt.RNNGateType, name)
+            net.check_weights(matrix)
             layer.set_weights_for_gate(index, gate, is_w, net.borrowed(matrix, net.product_type))
             layer.set_bias_for_gate(index, gate, is_w, net.borrowed(bias, net.product_type))
