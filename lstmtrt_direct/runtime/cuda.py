@@ -106,10 +106,11 @@ class PinnedMemory(Owned):
     def __init__(self, size: int) -> None:
         super().__init__(checked(driver().cuMemAllocHost(max(size, 1))), driver().cuMemFreeHost)
         self.address, self.size = int(self.handle), size
+        self._bytes = memoryview((ctypes.c_byte * size).from_address(self.address))
 
     def view(self, shape: tuple[int, ...], dtype: str) -> NDArray:
         """Valid only while this object lives."""
-        return np.ndarray(shape, dtype, buffer=(ctypes.c_byte * self.size).from_address(self.address))
+        return np.ndarray(shape, dtype, buffer=self._bytes)
 
 
 def new_stream() -> Owned:

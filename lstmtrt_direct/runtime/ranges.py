@@ -66,7 +66,7 @@ def _range(key: str, given: Any) -> Range:
 
 def _input_ranges(model: Model, port: Port, given: Any) -> Iterator[tuple[str, Range]]:
     """An input's entry is one shape, or three: the least, the most usual and the greatest."""
-    entries = list(given) if isinstance(given, tuple | list) else [None]
+    entries: list[Any] = list(given) if isinstance(given, tuple | list) else [None]
     three_shapes = len(entries) == 3 and all(isinstance(entry, tuple | list) for entry in entries)
     shapes = entries if three_shapes else [entries] * 3
     if any(len(shape) != len(port.shape) for shape in shapes):

@@ -35,7 +35,7 @@ def _lstm(net: Network, bank: Bank, sums: Value, c: Value) -> tuple[Value, Value
     form, norm = bank.form, bank.form.norm
     if norm:
         by_gate = sums.reshape(*sums.shape[:2], 4, -1).normalize([-1], norm.epsilon).reshape(*sums.shape)
-        sums = by_gate * bank.by_unit(lambda cell: cell.norm and cell.norm.gain, width=4 * bank.hidden)
+        sums = by_gate * bank.by_unit(lambda cell: cell.norm.gain if cell.norm else None, width=4 * bank.hidden)
     sums = sums + bank.bias()
     i, f, g, o = _blocks(sums.activate(TANH) if bank.all_tanh else sums, bank)
     peepholes = bank.by_unit(lambda cell: cell.peepholes, rows=3)
@@ -47,8 +47,10 @@ def _lstm(net: Network, bank: Bank, sums: Value, c: Value) -> tuple[Value, Value
 
     c = gate(f, 1, c) * c + gate(i, 0, c) * (g if bank.all_tanh else _activated(g, form.activation))
     if norm:
-        gain = bank.by_unit(lambda cell: cell.norm and cell.norm.cell_gain)
-        c = c.normalize([-1], norm.epsilon) * gain + bank.by_unit(lambda cell: cell.norm and cell.norm.cell_offset)
+        gain = bank.by_unit(lambda cell: cell.norm.cell_gain if cell.norm else None)
+        c = c.normalize([-1], norm.epsilon) * gain + bank.by_unit(
+            lambda cell: cell.norm.cell_offset if cell.norm else None
+        )
     c = _limited(c, form.cell_clip)
     h = gate(o, 2, c) * _activated(c, form.activation)
     if form.projection is not None:

@@ -44,7 +44,8 @@ class _Wavefront:
         ]
         old = [each.value for each in carried]
 
-        new = cells.step(net, bank, *feed.shares(loop.iterate(feed.sequence), old[0]), old)
+        from_input, from_state = feed.shares(loop.iterate(feed.sequence), old[0])
+        new = cells.step(net, bank, from_input, from_state, old)
         if is_real is not None:
             real = loop.iterate(is_real)
             new = tuple(compose.where(real, after, before) for after, before in zip(new, old))
