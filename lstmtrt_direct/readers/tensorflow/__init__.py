@@ -58,6 +58,7 @@ def list_candidates(path: Path) -> tuple[list[str], list[str]] | None:
     with ExitStack() as cleanup, malformed_as_error("a TensorFlow graph"):
         free = [decoder for decoder in decoders(graph) if decoder.kind is not Kind.TEACHER_FORCED]
         decoded = [tensor for decoder in free for tensor in named_outputs(graph, decoder).values()]
+        decoded = [each for each in decoded if all(node.op != "Identity" for node in graph.consumers[each.node])]
         served = graph.signature.outputs.values() if graph.signature else ()
         outputs = list(dict.fromkeys([*served, *output_candidates(graph), *decoded]))
         reading = Reading(graph, Variables(graph, files.prefix, cleanup), GraphFacts(), set())

@@ -4,7 +4,7 @@ import re
 
 from .control_flow import CONTROL_FLOW_OPS
 from .declared import SOURCES, shape_of, type_name
-from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient
+from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient, reads_entries
 from .ops import TRANSLATORS
 
 _TRAINING_OP = re.compile(
@@ -39,9 +39,9 @@ def output_candidates(graph: TfGraph) -> list[Tensor]:
         labels = (node.name for node in graph.nodes.values() if node.op in SOURCES and node.name not in features)
         training |= graph.downstream(labels, lambda node: node.op not in SHAPE_OPS and node.name not in features)
     data = [node.name for node in graph.nodes.values() if node.op in SOURCES]
-    from_data = graph.downstream(data, _reads_entries)
+    from_data = graph.downstream(data, reads_entries)
     forward = (
-        graph.downstream([each.node for each in layers if each.node in from_data] or data, _reads_entries) - training
+        graph.downstream([each.node for each in layers if each.node in from_data] or data, reads_entries) - training
     )
     enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
     forward -= graph.downstream(enters, lambda node: node.op != "Exit")
@@ -55,11 +55,15 @@ def output_candidates(graph: TfGraph) -> list[Tensor]:
             if each.name not in training
         )
     ]
-    return [Tensor(node.name) for node in _without_loose_ends(graph, last)]
+    found = dict.fromkeys(_unflattened(graph, node) for node in _without_loose_ends(graph, last))
+    renamed = {graph[each].input(0) for each in found if graph[each].op == "Identity"}
+    return [each for each in found if each not in renamed]
 
 
-def _reads_entries(node: TfNode) -> bool:
-    return node.op not in SHAPE_OPS and not node.op.startswith("TensorArraySize")
+def _unflattened(graph: TfGraph, node: TfNode) -> Tensor:
+    """A loss reshapes the logits for itself."""
+    is_for_loss = node.op == "Reshape" and any("CrossEntropy" in each.op for each in graph.consumers[node.name])
+    return node.input(0) if is_for_loss else Tensor(node.name)
 
 
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:

@@ -31,7 +31,7 @@ _PORT_TYPES: dict[str, DType] = {
 }
 _FIXED_TYPES = {
     **dict.fromkeys(("Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"), "bool"),
-    **dict.fromkeys(("LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any"), "bool"),
+    **dict.fromkeys(("LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any", "IsFinite"), "bool"),
     **dict.fromkeys(("Mfcc", "AudioSpectrogram", "DecodeWav"), "float32"),
     **dict.fromkeys(("Shape", "Size", "Rank"), "int32"),
     **dict.fromkeys(("ArgMax", "ArgMin"), "int64"),

@@ -135,9 +135,13 @@ def all_inputs(node: TfNode) -> tuple[Tensor, ...]:
 
 def entry_inputs(node: TfNode) -> tuple[Tensor, ...]:
     """The inputs whose entries, not just their shape, reach the node's outputs."""
-    return () if node.op in SHAPE_OPS else node.inputs
+    return node.inputs if reads_entries(node) else ()
 
 
 def is_gradient(node: TfNode) -> bool:
     """tf.gradients makes ordinary ops, which only its name scope tells apart."""
     return any(part.split("_")[0] == "gradients" or part.endswith("_grad") for part in node.name.split("/")[:-1])
+
+
+def reads_entries(node: TfNode) -> bool:
+    return node.op not in SHAPE_OPS and not node.op.startswith("TensorArraySize")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from ..._errors import Error, located
 from ...schema import Dim, Value
 from ...schema.base import DType, NDArray, kind_of
-from .candidates import sources_among
+from .candidates import input_candidates
 from .declared import SOURCES, DeclaredShape, describe, port_type, shape_of, type_name
 from .graph import Tensor, all_inputs
 from .loops.dispatch import translate_loop
@@ -42,7 +42,7 @@ def declare_input(reading: Reading, tensor: Tensor, example: NDArray | None, *, 
 def declare_absent(reading: Reading, tensors: Iterable[Tensor]) -> None:
     """Placeholders that are neither inputs nor fed may still lend their shapes, as targets lend the batch size."""
     graph = reading.graph
-    for tensor in sources_among(graph, list(tensors)):
+    for tensor in tensors:
         name, shape = type_name(graph, tensor), shape_of(graph, tensor)
         if tensor not in reading.given and shape is not None and name and name.startswith(("float", "int", "bool")):
             sizes = [size if size is None else reading.loosened(size) for size in shape]
@@ -56,7 +56,7 @@ def computed_shapes(like: Reading, tensors: Collection[Tensor]) -> dict[Tensor, 
     reading.given |= {
         tensor: reading.builder.constant(v.array) for tensor, v in like.given.items() if v.array is not None
     }
-    declare_absent(reading, needed)
+    declare_absent(reading, input_candidates(like.graph, list(tensors)))
     scope, shapes = Scope(reading, translate_loop), {}
     for tensor in tensors:
         try:

@@ -11,7 +11,7 @@ from .graph import Tensor, TfGraph
 from .pending import unavailable
 from .variables import Variables
 
-_SCRATCH = "unsettled_size_"
+_SCRATCH = "open_size_"
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Reading:
     loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
     padded: dict[Dim, int] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
     fused_cells: dict[Hashable, Cell] = field(default_factory=dict)
+    binaries: dict[Hashable, Value] = field(default_factory=dict)
     _names: Iterator[int] = field(default_factory=itertools.count)
 
     def unknown(self, kind: Kind, shape: Sequence[Dim | None], why: str) -> Value:

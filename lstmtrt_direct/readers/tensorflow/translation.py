@@ -11,7 +11,7 @@ from ...schema import Model, Value, dims
 from ...schema.base import NDArray, size_names
 from ..request import Request
 from .batch import batch_sizes, settle_batch
-from .candidates import cut_candidates, untranslatable
+from .candidates import cut_candidates, sources_among, untranslatable
 from .cells.recognise import with_cells
 from .declared import describe, type_name
 from .decoding.outputs import settle_padding
@@ -95,9 +95,11 @@ class _Translation:
             for tensor, example in zip(endpoints.inputs, self._examples())
         ]
         reading.given.update(zip(endpoints.inputs, inputs))
-        declare_absent(reading, graph.upstream([teacher.logits], all_inputs) if teacher else endpoints.needed)
+        seen = graph.upstream([teacher.logits], all_inputs) if teacher else endpoints.needed
+        declare_absent(reading, sources_among(graph, seen))
         scope = Scope(reading, translate_loop)
-        decoded = decode_taught(scope, teacher) if teacher else {}
+        with reading.builder.at(teacher.decoder.frame.name if teacher else ""):
+            decoded = decode_taught(scope, teacher) if teacher else {}
         outputs = [decoded[name] if tensor is None else scope.value(tensor) for name, tensor in endpoints.outputs]
         return _Trace(reading, inputs, with_cells(outputs))
 

@@ -12,10 +12,10 @@ from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
 from ..pending import BeamChoices, TopK, unavailable, uniform
+from ..probe import concrete_shape, probe
 from ..values import ancestry, behind, op_of, with_number
 from .inference import altered, counts_steps, endings, feedback, initial_parts, time_major
 from .layout import Decoder
-from .probe import concrete_shape, probe
 from .step import Search, Step, decode, limit_and_bound
 
 _TRIALS = 4
@@ -41,7 +41,7 @@ def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable])
             raise altered("how its states follow the beams")
         return gathered.inputs[0]
 
-    if (token := uniform(start)) is None and not isinstance(op_of(start), ops.Broadcast):
+    if (token := uniform(start)) is None and width > 1 and not isinstance(op_of(start), ops.Broadcast):
         raise altered("its start tokens")
     first = start.index(1, 0) if token is None else body.builder.constant(int(token)).broadcast(start.shape[0])
     limit, max_length = limit_and_bound(body, limits)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ...._errors import Unsupported
 from ..declared import SOURCES
-from ..graph import IDENTITIES, SHAPE_OPS, Tensor, TfGraph, entry_inputs, is_gradient
+from ..graph import IDENTITIES, Tensor, TfGraph, entry_inputs, is_gradient, reads_entries
 
 _LAYOUT_OPS = IDENTITIES | {"Reshape", "Transpose"}
 # Ops that treat each step of a sequence alone, as dense layers and dropout use them.
@@ -26,7 +26,7 @@ def logits_after(graph: TfGraph, stacked: Tensor, fed: Collection[Tensor]) -> tu
     data = [
         node.name for node in graph.nodes.values() if node.op in (*SOURCES, "Exit") and Tensor(node.name) not in fed
     ]
-    from_data = graph.downstream(data, lambda node: node.op not in SHAPE_OPS)
+    from_data = graph.downstream(data, reads_entries)
     head = {stacked.node}
     for node in graph.nodes.values():  # TensorFlow writes a node after its inputs
         sources = {tensor.node for tensor in entry_inputs(node)}

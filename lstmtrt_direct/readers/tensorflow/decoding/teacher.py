@@ -8,7 +8,7 @@ from ....schema import Dim, Value, compose, dims
 from ....schema.decoding import ended_beams
 from ..control_flow import LoopVariable
 from ..declared import type_name
-from ..graph import Tensor, TfGraph, TfNode, entry_inputs
+from ..graph import Tensor, TfGraph, TfNode, entry_inputs, reads_entries
 from ..loops.body import Body
 from ..ops import Result
 from ..scope import Scope
@@ -45,7 +45,7 @@ def teacher_of(graph: TfGraph, decoder: Decoder, fed: Collection[Tensor]) -> Tea
     ((inputs, read),) = reads.items()
     embedded = graph.behind(read.input(2), ("Switch", "Identity")).input(2)
     lookup, tokens = lookup_before(graph, embedded)
-    between = graph.downstream([lookup.name]) & {
+    between = graph.downstream([lookup.name], reads_entries) & {
         each.node for each in graph.upstream([embedded], entry_inputs, [tokens])
     }
     if odd := sorted(graph[name].op for name in between - {lookup.name} if graph[name].op not in STEPWISE_OPS):

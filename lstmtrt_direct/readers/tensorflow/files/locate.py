@@ -29,13 +29,13 @@ def locate(path: Path) -> ModelFiles:
             return _at_prefix(prefix)
     if path.is_symlink() and not parts_of(path) and not (path.parent / "variables").is_dir():
         return locate(path.resolve())
-    if named and named[2].lower() != "meta":
+    if named and named[2].lower().startswith("data"):
         return _at_prefix(path.with_name(named[1]))
     content = content_of(path)
     if content is Content.POINTER:
         return _pointed_at(path) or _in_folder(path.parent)
     if content is Content.TABLE:
-        return _at_prefix(path)
+        return _at_prefix(path.with_name(named[1]) if named else path)
     if content is Content.SAVED_MODEL:
         return ModelFiles(path, path.parent / "variables" / "variables")
     return ModelFiles(path, path.with_suffix("") if content is Content.META_GRAPH else None)

@@ -8,6 +8,7 @@ from ...._limits import MAX_TENSOR_BYTES, check_limit
 from ..graph import Signature, Tensor, TfGraph
 from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
+from .functions import inlined
 
 _MESSAGES = {
     Content.GRAPH: ("framework.graph_pb2", "frozen graph"),
@@ -23,14 +24,14 @@ def load_graph(path: Path) -> TfGraph:
     module, form = _MESSAGES[content]
     message = _parsed(path, getattr(tensorflow(f"tensorflow.core.{module}"), content.value)())
     if content is Content.GRAPH:
-        return TfGraph(message.node, form)
+        return TfGraph(inlined(message), form)
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
     if meta_graph.HasField("object_graph_def"):
         raise Unsupported(
             "this is a TensorFlow 2 SavedModel, whose traced functions are not translated. Give the live Keras model, "
             "or save it as .keras or .h5. A SavedModel that Keras 2 wrote works too, with its keras_metadata.pb"
         )
-    return TfGraph(meta_graph.graph_def.node, form, _signature(meta_graph), meta_graph.saver_def.restore_op_name)
+    return TfGraph(inlined(meta_graph.graph_def), form, _signature(meta_graph), meta_graph.saver_def.restore_op_name)
 
 
 def _parsed(path: Path, message: Any) -> Any:

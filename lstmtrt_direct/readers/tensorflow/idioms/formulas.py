@@ -1,8 +1,11 @@
 """Functions that TensorFlow 1 has no op for, and what is left of dropout that keeps everything."""
 
+import numpy as np
+
 from ....schema import Activation, Value, compose, ops
 from ..pending import uniform
-from ..values import behind, is_op, op_of, operands, with_array, with_number
+from ..probe import concrete_shape, probe
+from ..values import ancestry, behind, is_op, op_of, operands, with_array, with_number
 
 
 def times_one(value: Value) -> Value | None:
@@ -65,13 +68,25 @@ def layer_norm(value: Value) -> Value | None:
 
 
 def _normalized(x: Value, mean: Value, inverse: Value) -> Value | None:
+    """Each release writes tf.nn.moments differently, so the mean and the variance are checked by what they compute."""
     one, root = next(operands(inverse, "div"), (x, x))
     padded = with_number(root.inputs[0], "add") if uniform(one) == 1 and is_op(root, "sqrt") else None
-    if padded is None or not (isinstance(op := op_of(mean), ops.Reduce) and op.function == "mean"):
+    if padded is None or mean.rank != x.rank or mean.shape == x.shape:
         return None
     variance, epsilon = padded
-    if op_of(variance) != op or mean.inputs[0] is not x:
+    steps = ancestry([mean, variance], lambda each: each.inputs if each is not x and _is_rational(each) else ())
+    if not all(each is x or _is_rational(each) for each in steps):
         return None
-    squares = operands(variance.inputs[0], "mul")
-    is_centred = any(a is b and (x, mean) in operands(a, "sub") for a, b in squares)
-    return x.normalize(op.axes, epsilon) if is_centred else None
+    axes = tuple(axis for axis in range(x.rank) if mean.shape[axis] != x.shape[axis])
+    sample = np.random.default_rng(0).normal(1, 2, concrete_shape(x))
+    for value, expected in ((mean, sample.mean(axes, keepdims=True)), (variance, sample.var(axes, keepdims=True))):
+        found = probe(value, {x: sample})
+        if found is None or found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-6, atol=1e-6):
+            return None
+    return x.normalize(axes, epsilon)
+
+
+def _is_rational(value: Value) -> bool:
+    """Two functions made of such ops are the same function if they agree at a random point."""
+    is_arithmetic = any(is_op(value, function) for function in ("add", "sub", "mul", "div", "sum", "mean"))
+    return is_arithmetic or isinstance(op_of(value), ops.Constant | ops.Reshape)

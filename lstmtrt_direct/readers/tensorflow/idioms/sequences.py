@@ -110,18 +110,33 @@ def last_of_block(value: Value) -> Value | None:
 
 def block_state_at_lengths(value: Value) -> Value | None:
     """With lengths, its final c is concat([c0], states)[length, row]."""
-    if not isinstance(op_of(value), GatherNd):
+    if not isinstance(op_of(value), GatherNd | ops.Gather):
         return None
-    table, indices = value.inputs
-    if op_of(table) != ops.Concat(axis=0) or len(table.inputs) != 2 or op_of(indices) != ops.Concat(axis=1):
+    table = behind(value.inputs[0], ops.Reshape)
+    if op_of(table) != ops.Concat(axis=0) or len(table.inputs) != 2:
         return None
     initial, block = table.inputs
-    if not isinstance(op_of(block), BlockLstm) or indices.shape != (block.shape[1], 2):
+    if not isinstance(op_of(block), BlockLstm) or not _same_entries(initial, block.inputs[2 + port_of(block)]):
         return None
-    lengths, rows = (behind(part, ops.Reshape) for part in indices.inputs)
-    own_initial = block.inputs[2 + port_of(block)]
-    run = _run(block, lengths) if counts_up(rows) and _same_entries(initial, own_initial) else None
+    lengths = _step_of_each_row(value, table) if value.shape == block.shape[1:] else None
+    run = None if lengths is None else _run(block, lengths)
     return None if run is None else run[1 + port_of(block)]
+
+
+def _step_of_each_row(gathered: Value, sequence: Value) -> Value | None:
+    """n, if the value is sequence[n[row], row] for each row."""
+    table, indices = gathered.inputs
+    if isinstance(op_of(gathered), GatherNd):
+        if table is not sequence or op_of(indices) != ops.Concat(axis=1) or len(indices.inputs) != 2:
+            return None
+        steps, rows = (behind(part, ops.Reshape) for part in indices.inputs)
+        return steps if counts_up(rows) else None
+    # Early releases flatten the sequence, and gather at n * batch + row.
+    for offsets, rows in operands(indices, "add") if op_of(gathered) == ops.Gather(axis=0) else ():
+        for steps, batch in operands(offsets, "mul"):
+            if counts_up(rows) and rows.shape == steps.shape and known_size(batch) == sequence.shape[1]:
+                return steps
+    return None
 
 
 def _same_entries(a: Value, b: Value) -> bool:

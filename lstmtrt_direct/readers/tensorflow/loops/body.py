@@ -1,13 +1,14 @@
 """One step of a while loop, traced once with a stand-in for each loop variable."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from ...._errors import Error, Unsupported
 from ....schema import Value
 from ..control_flow import Frame, LoopVariable
 from ..graph import Tensor, TfNode
 from ..ops import Result
-from ..ops.tensor_arrays import Written
+from ..ops.tensor_arrays import Handle, Written
 from ..pending import Carried, uniform
 from ..scope import Scope
 from ..values import ancestry, chained, dependants, operands, with_number
@@ -30,6 +31,8 @@ class Body(Scope):
         if node.name not in self._by_merge:
             return super().evaluate(node)
         variable = self._by_merge[node.name]
+        if isinstance(empty := self.outer.result(variable.initial), Handle):
+            return [replace(empty)]  # a copy, so that a write to it can be told from one to another list
         return [self.stand_in(variable, self.initial(variable))]
 
     def stand_in(self, variable: LoopVariable, like: Value) -> Value:
@@ -60,7 +63,7 @@ class Body(Scope):
         result = self.result(variable.next)
         if not isinstance(result, Written):
             return None
-        if result.before is not self.current(variable) or not self.is_counter(result.index):
+        if result.before is not self.result(Tensor(variable.merge)) or not self.is_counter(result.index):
             raise Unsupported("a loop may write to a TensorArray only once in each step, at the index of that step")
         return result
 

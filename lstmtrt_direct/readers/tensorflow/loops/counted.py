@@ -33,12 +33,13 @@ def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVa
     try:
         sequences, last = _as_recurrence(body, steps, open_limits, updates, elements, finals)
     except Unsupported as error:
+        reason = str(error).removeprefix(f"{body.frame.name}: ")
         if not isinstance(steps, int) or steps > _MOST_UNROLLED_STEPS:
             raise Unsupported(
-                f"this while loop cannot become a recurrent layer: {error}. Such a loop is unrolled instead if its "
+                f"this while loop cannot become a recurrent layer: {reason}. Such a loop is unrolled instead if its "
                 f"time axis is fixed in the graph, at no more than {_MOST_UNROLLED_STEPS} steps"
             ) from None
-        body.builder.note("changed", f"{body.frame.name} was unrolled for {steps} steps, because {error}")
+        body.builder.note("changed", f"{body.frame.name} was unrolled for {steps} steps, because {reason}")
         sequences, last = _unrolled(body, steps, open_limits, updates, elements, finals)
     results: dict[LoopVariable, Result] = {body.variables[old]: new for old, new in zip(finals, last)}
     for (variable, written), sequence in zip(arrays.items(), sequences):
@@ -73,6 +74,8 @@ def _as_recurrence(
     finals: Sequence[Value],
 ) -> tuple[list[Value], list[Value]]:
     recurrence = Recurrence(body, steps, updates, elements)
+    lasts = {each: recurrence.final(each) for each in finals if each in updates}
+    sequences = [recurrence.sequence(element) for element in elements]
     # dynamic_rnn stops at the longest length. Going on changes nothing if every later step is padding.
     for limit in open_limits:
         at_least_one = with_number(limit, "max")
@@ -82,7 +85,7 @@ def _as_recurrence(
 
     def final(variable: Value) -> Value:
         if variable in updates and (not open_limits or recurrence.is_state(variable)):
-            return recurrence.final(variable)
+            return lasts[variable]
         why = "this loop's final value depends on when it stops"
         return (
             unavailable(body.builder, variable.kind, variable.shape, why)
@@ -90,7 +93,7 @@ def _as_recurrence(
             else body.builder.operand(steps)
         )
 
-    return [recurrence.sequence(element) for element in elements], [final(variable) for variable in finals]
+    return sequences, [final(variable) for variable in finals]
 
 
 def _unrolled(

@@ -26,7 +26,7 @@ class Recurrence:
             raise Unsupported("its states are not all kept under the same condition")
         self._real = next(iter(masks), None)
         self.lengths = self._lengths()
-        self._is_backward = self._reads_backward()
+        self._is_backward = self._reads_backward() and not any(map(body.is_counter, [*updates.values(), *outputs]))
         self._sequences: dict[Value, Value] = {}
         self._runs: dict[int, tuple[Value, ...]] = {}
         self._repeating = {id(step.node) for value in outputs if (step := self._repeated_output(value)) is not None}

@@ -27,6 +27,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "Neg": operator.neg,
     "LogicalNot": operator.invert,
     "Abs": lambda x: x.unary("abs"),
+    "IsFinite": lambda x: x.unary("abs") < np.inf,
     "Sign": lambda x: x.unary("sign"),
     "Log": lambda x: x.unary("log"),
     "Log1p": lambda x: (x + 1).unary("log"),
@@ -100,7 +101,11 @@ def unary(call: Call, x: Value) -> Value:
 
 @translates(*_BINARY)
 def binary(call: Call, a: Value, b: Value) -> Value:
-    return _BINARY[call.node.op](a, b)
+    # Up to TensorFlow 1.4, each state of a cell has its own copy of `time >= lengths`. They must be one value.
+    key = (call.node.op, a, b)
+    if key not in call.reading.binaries:
+        call.reading.binaries[key] = _BINARY[call.node.op](a, b)
+    return call.reading.binaries[key]
 
 
 @translates("AddN")

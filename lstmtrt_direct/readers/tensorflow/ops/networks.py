@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...._errors import Unsupported
+from ...._limits import check_tensor_size
 from ....schema import Dim, Value, compose, dims, ops
 from ....schema.base import NDArray
 from ..pending import along
@@ -115,3 +116,11 @@ def batch_to_space(call: Call, x: Value, block_shape: Value, crops: Value) -> Va
     for axis, before, after in zip(range(1, count + 1), widths[::2], widths[1::2], strict=True):
         x = x.narrow(axis, before, x.shape[axis] - before - after)
     return x
+
+
+@translates("LRN")
+def local_response_norm(call: Call, x: Value) -> Value:
+    channels = np.arange(call.builder.sizes.fix(x.shape[-1], "it counts the channels"))
+    check_tensor_size("the window over the channels", [len(channels)] * 2)
+    window = np.abs(channels[:, None] - channels) <= call.attr("depth_radius", 5)
+    return x / (call.attr("bias", 1.0) + call.attr("alpha", 1.0) * ((x * x) @ window)) ** call.attr("beta", 0.5)

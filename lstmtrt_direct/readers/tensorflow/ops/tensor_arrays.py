@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...._errors import Unsupported
 from ....schema import Dim, Value
 from ..idioms.sequences import counts_up
-from ..shapes import known_size
+from ..shapes import known_size, sizes_in
 from .table import Call, Result, Special, translates
 
 
@@ -42,6 +42,7 @@ def create(call: Call, size: Value) -> list[Result]:
 
 @translates(*_versions("Scatter"), takes_special=True)
 def scatter(call: Call, handle: Handle, indices: Value, elements: Value, flow: Result) -> Stacked:
+    call.builder.sizes.same(indices.shape[0], elements.shape[0], "the numbers of indices and of elements")
     if not _counts_through(indices, elements):
         raise Unsupported("a TensorArray must be filled all at once and in order")
     return unpack(call, handle, elements, flow)
@@ -81,3 +82,37 @@ def size(call: Call, handle: Handle, flow: Result) -> Value:
 
 def _counts_through(indices: Value, elements: Value) -> bool:
     return indices.shape == elements.shape[:1] and counts_up(indices)
+
+
+# With While ops the arrays are TensorLists, each of which is its own handle and flow.
+
+
+@translates("TensorListReserve")
+def reserve_list(call: Call, element_shape: Value, size: Value) -> Handle:
+    return Handle(sizes_in(size, "the length of a TensorList")[0])
+
+
+@translates("TensorListFromTensor")
+def list_from_tensor(call: Call, elements: Value, element_shape: Value) -> Stacked:
+    return Stacked(elements)
+
+
+@translates("TensorListScatterIntoExistingList", takes_special=True)
+def scatter_into_list(call: Call, handle: Handle, elements: Value, indices: Value) -> Stacked:
+    return scatter(call, handle, indices, elements, elements if isinstance(handle, Handle) else handle)
+
+
+@translates("TensorListSetItem", takes_special=True)
+def set_item(call: Call, handle: Handle, index: Value, element: Value) -> Written:
+    grows = call.attr("resize_if_index_out_of_bounds", False)
+    return write(call, Handle(None) if grows else handle, index, element, handle)
+
+
+@translates("TensorListGetItem", "TensorListGather", takes_special=True)
+def get_items(call: Call, flow: Result, indices: Value, element_shape: Value) -> Value:
+    return read(call, Handle(None), indices, flow)
+
+
+@translates("TensorListStack", takes_special=True)
+def stack_list(call: Call, flow: Result, element_shape: Value) -> Value:
+    return pack(call, Handle(None), flow)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ....schema import Value, dims, ops
-from ....schema.base import NDArray, map_dims
-from ..pending import TopK, Zeros
-from ..values import ancestry, op_of, port_of
+from ...schema import Value, dims, ops
+from ...schema.base import NDArray, map_dims
+from .pending import TopK, Zeros
+from .values import ancestry, op_of, port_of
 
 _OPEN_SIZE = 2
 
