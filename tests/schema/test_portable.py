@@ -42,6 +42,11 @@ def test_every_release_opens_format_1(on):
         assert_matches(runner(*(x[call] for x in INPUTS)), [y[call] for y in OUTPUTS])
 
 
+def test_tensorrt_builds_every_op():
+    """Among them a transposed convolution with both a stride and a dilation, which TensorRT itself refuses."""
+    assert len(lt.build_engine(FORMAT_1, FIRST_CALL)._plan.content) > 1000
+
+
 def test_every_op_is_in_a_kept_file():
     kept = {type(n.op).__name__ for path in FORMAT_1.parent.glob("*.safetensors") for n in lt.read(path).graph.walk()}
     assert kept == {name for name, op in OPS.items() if op.__module__.startswith("lstmtrt_direct.schema.")}
