@@ -14,6 +14,8 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place once the block has written it."""
+    if "\0" in os.fspath(path):
+        raise Error(f"cannot write {os.fspath(path)!r}: a path cannot hold a null character")
     target = Path(os.path.realpath(path))
     scratch = target.parent / f".{uuid.uuid4().hex}.part"
     try:
@@ -34,6 +36,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def refuse_special_file(path: PathLike) -> None:
+    """Reading a pipe or a device may never end."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Error("this is not a regular file; give the name of one")
 
 
 def refuse_overwriting(path: PathLike, sources: Iterable[PathLike]) -> None:

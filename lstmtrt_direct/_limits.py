@@ -23,3 +23,10 @@ def check_limit(what: str, found: int, limit: int) -> None:
 def check_tensor_size(name: str, shape: Sequence[int], item_bytes: int = 4) -> None:
     declared = math.prod(int(size) for size in shape) * item_bytes
     check_limit(f"the size in bytes of {name}, of shape {tuple(shape)},", declared, MAX_TENSOR_BYTES)
+
+
+def bounded_integer(text: str) -> int:
+    """For `parse_int` of json.loads, since JSON sets no bound of its own."""
+    if not -(2**63) <= int(text) < 2**63:
+        raise ValueError(f"the number {text[:30]} does not fit in 64 bits")
+    return int(text)

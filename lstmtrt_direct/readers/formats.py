@@ -1,15 +1,20 @@
 """Tells a file's format from its content, never from its name."""
 
 import json
+import re
 import zipfile
 from enum import Enum
 from pathlib import Path
 
 from .._errors import Error
+from .._files import refuse_special_file
 from .._limits import MAX_UNPACKED_BYTES, check_limit
 from ..schema.portable import VERSION_KEY
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_HDF5_OFFSETS = (0, 512, 1024, 2048, 4096)  # a user block may come first
+_PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_SHARD = re.compile(r"\.data-\d{5}-of-\d{5}$", re.IGNORECASE)
 _PLAN_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
 _SAFETENSORS_HEADER_LIMIT = 100_000_000
 
@@ -36,20 +41,21 @@ def detect(path: Path) -> Format:
         if any(Path(f"{path}{suffix}").exists() for suffix in (".index", ".meta", ".data-00000-of-00001")):
             return Format.TENSORFLOW
         raise Error("there is no such file, folder or checkpoint prefix")
-    if not path.is_file():
-        raise Error("this is not a regular file")
+    refuse_special_file(path)
     with path.open("rb") as file:
-        head = file.read(512)
+        head = file.read(_HDF5_OFFSETS[-1] + len(_HDF5_MAGIC))
     refuse_placeholder(head)
+    if _SHARD.search(path.name):  # raw numbers, which may look like anything
+        return Format.TENSORFLOW
     if head.startswith(_PLAN_MAGICS):
         raise Error("this is a TensorRT plan, not a model; give the model that it was built from")
-    if head.startswith(_HDF5_MAGIC):
+    if any(head.startswith(_HDF5_MAGIC, offset) for offset in _HDF5_OFFSETS):
         return Format.KERAS_HDF5
     if head.startswith(b"PK\x03\x04"):
         return _zip_format(path)
     if head[8:9] == b"{" and (size := int.from_bytes(head[:8], "little")) < _SAFETENSORS_HEADER_LIMIT:
         return _safetensors_format(path, size)
-    if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05" and ".data-" not in path.name:
+    if head.startswith(_PICKLE_MAGICS):
         return Format.TORCH_PICKLE
     if path.name in ("saved_model.pb", "keras_metadata.pb") and (path.parent / "keras_metadata.pb").exists():
         return Format.KERAS_SAVED_MODEL

@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import PositiveInt, ValidationError
 
 from .._errors import Error, located
-from .._files import PathLike, replacing
+from .._files import PathLike, refuse_special_file, replacing
+from .._limits import bounded_integer
 from ..emit.backend import BackendName, Precision
 from ..readers.formats import refuse_placeholder
 from ..schema.base import Frozen
@@ -102,6 +103,7 @@ def digest(content: bytes) -> str:
 
 
 def _read(path: Path) -> bytes:
+    refuse_special_file(path)
     try:
         return path.read_bytes()
     except OSError as error:
@@ -110,7 +112,7 @@ def _read(path: Path) -> bytes:
 
 def _parse_info(text: bytes) -> PlanInfo:
     try:
-        fields = json.loads(text)
+        fields = json.loads(text, parse_int=bounded_integer)
         if fields["format"] > INFO_FORMAT:
             raise Error(f"it is of format {fields['format']}, from a newer release; upgrade lstmtrt_direct")
         return PlanInfo.model_validate(fields)

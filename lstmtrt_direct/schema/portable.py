@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 from .._errors import Error
 from .._files import PathLike, refuse_overwriting, replacing
-from .._limits import MAX_NODES, check_limit, check_tensor_size
+from .._limits import MAX_NODES, bounded_integer, check_limit, check_tensor_size
 from .base import NDArray
 from .graph import Graph
 from .model import Model
@@ -50,7 +50,7 @@ def save(model: Model, path: PathLike) -> None:
 def load(path: Path) -> Model:
     try:
         description, tensors = _contents(path)
-        fields = json.loads(description, parse_int=_integer)
+        fields = json.loads(description, parse_int=bounded_integer)
         check_limit("the number of nodes", len(fields["graph"]["nodes"]), MAX_NODES)
         model = Model.model_validate(fields, context=tensors)
         _check_limits(model.graph)
@@ -88,12 +88,6 @@ def _checksum(description: str, tensors: Mapping[str, NDArray]) -> str:
         digest.update(f"{key} {tensors[key].dtype} {list(tensors[key].shape)}".encode())
         digest.update(tensors[key].reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
-
-
-def _integer(text: str) -> int:
-    if not -(2**63) <= int(text) < 2**63:
-        raise ValueError(f"the number {text[:30]} does not fit in 64 bits")
-    return int(text)
 
 
 def _check_limits(graph: Graph, depth: int = 0) -> None:
