@@ -43,6 +43,8 @@ class Task(BuildOptions):
             raise Error(f"{misplaced[0]} is not a fact; give it by its own flag or setting")
         if task.io and task.examples:
             raise Error("both an io file and example shapes are given; leave out the shapes, since the file has them")
+        for example in task.examples:
+            _shape_and_type(example)
         return task
 
     @field_validator("inputs", "outputs", "examples", mode="before")
@@ -66,10 +68,10 @@ class Task(BuildOptions):
 
     def placeholders(self) -> tuple[NDArray, ...]:
         """An array of ones for each example shape."""
-        return tuple(map(_ones, self.examples))
+        return tuple(np.ones(*_shape_and_type(example)) for example in self.examples)
 
 
-def _ones(example: str) -> NDArray:
+def _shape_and_type(example: str) -> tuple[list[int], str]:
     match = _EXAMPLE.fullmatch(example.lower())
     if not match or not example:
         raise Error(
@@ -78,4 +80,4 @@ def _ones(example: str) -> NDArray:
         )
     shape = [int(size) for size in match[2].split("x")] if match[2] else []
     check_tensor_size("an example", shape)
-    return np.ones(shape, match[1] or "float32")
+    return shape, match[1] or "float32"

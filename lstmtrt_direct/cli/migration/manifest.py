@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ else:
 Settings = Mapping[str, Any]
 Entry = tuple[str | None, Task]  # the stated name, if there is one
 
+_MAX_DOTS = 1000
 _FORM = 'list each model under [[model]], with source = "path" and its other settings'
 
 
@@ -47,7 +49,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         check_limit("its size in bytes", len(content), MAX_CONFIG_BYTES)
         is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = content.decode("utf-16" if is_wide else "utf-8-sig")
-        return dict(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+        lines = re.split(r"\r\n?|\n", text)
+        for number, line in enumerate(lines, 1):  # the parser's memory grows with the square of a dotted key's length
+            check_limit(f"the number of dots in line {number}", line.count("."), _MAX_DOTS)
+        return dict(tomllib.loads("\n".join(lines)))
     except OSError as error:
         raise Error(f"cannot read it: {error.strerror}") from error
     except UnicodeDecodeError as error:
