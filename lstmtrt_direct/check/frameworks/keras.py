@@ -18,7 +18,7 @@ import numpy as np
 from ..._limits import MAX_CONFIG_BYTES
 from ...readers.formats import Format
 from ...readers.keras import files, live, supported
-from ...readers.keras.parsing import is_keras_own
+from ...readers.keras.config import is_keras_own
 from ...readers.keras.version import Version
 from ...runtime.host_arrays import to_numpy
 from ...schema.base import NDArray

@@ -33,6 +33,10 @@ def decode(text: bytes | str, what: str) -> Any:
     return data
 
 
+def is_keras_own(module: object) -> bool:
+    return str(module).partition(".")[0] in ("keras", "tf_keras", "tensorflow")
+
+
 def as_ref(item: Any) -> Ref | None:
     match item:
         case [str(layer), int(call), int(output)] | [str(layer), int(call), int(output), dict()]:
@@ -53,6 +57,8 @@ def _revive(item: dict[str, Any]) -> Any:
             return items
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}} if as_ref(history):
             return as_ref(history)
+        case {"type": "ndarray", "value": value}:  # Keras 2.0 to 2.2
+            return value
         case {"class_name": "__ellipsis__"}:
             return ...
         case {"class_name": "__slice__", "config": {"start": start, "stop": stop, "step": step}}:

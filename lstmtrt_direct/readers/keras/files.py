@@ -56,30 +56,28 @@ def read_architecture(path: Path) -> Any:
 
 
 def saving_version(architecture: Any, of_weights: str | None, backend: str | None, stated: str | None) -> Version:
+    """The stated version, else the architecture's, else that of the weights, else the latest that fits."""
     described = architecture if isinstance(architecture, dict) else {}
     backend = backend or described.get("backend")
     if stated:
         return Version.parse(stated, backend)
-    if described.get("keras_version"):
-        version = Version.parse(described["keras_version"], backend)
-    else:
-        major = 3 if _is_from_keras_3(architecture) else 2
-        version = Version.parse(LATEST[major], backend, guessed=True)
-    weights = Version.parse(of_weights, backend) if of_weights else version
-    if weights.major != version.major:
+    known = [Version.parse(text, backend) for text in (described.get("keras_version"), of_weights) if text]
+    if _shows_keras_3(architecture):
+        known.append(Version.parse(LATEST[3], backend, guessed=True))
+    if len({version.major for version in known}) > 1:
         raise Error(
-            f"the architecture is from {version} and the weights from {weights}, whose formulas differ; "
-            "state which one trained the model with read(..., keras_version=...) or --set keras_version=..."
+            f"the architecture and the weights are from {' and '.join(sorted(set(map(str, known))))}, whose formulas "
+            "differ; state which one trained the model with read(..., keras_version=...) or --set keras_version=..."
         )
-    return weights if version.guessed else version
+    return known[0] if known else Version.parse(LATEST[2], backend, guessed=True)
 
 
-def _is_from_keras_3(entry: Any) -> bool:
+def _shows_keras_3(entry: Any) -> bool:
     match entry:
         case {"config": {"batch_shape": _}} | {"config": {"dtype": {"class_name": "DTypePolicy" | "FloatDTypePolicy"}}}:
             return True
         case {"config": {"layers": list(layers)}}:
-            return any(map(_is_from_keras_3, layers))
+            return any(map(_shows_keras_3, layers))
     return False
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..._errors import Error, Unsupported
 from . import config
+from .config import is_keras_own
 from .custom import REGISTERED
 from .layer import Layer
-from .parsing import is_keras_own
 from .version import Version
 
 

@@ -8,12 +8,12 @@ from pydantic import ValidationError
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NESTING, MAX_NODES, check_limit
 from . import layers
+from .config import is_keras_own
 from .custom import REGISTERED, CustomLayer
 from .layer import Layer, Saved
 from .table import LAYERS
 from .version import Version
 
-_OWN_PACKAGES = ("keras", "tf_keras", "tensorflow")
 _NOISE = ("rate", "stddev", "dropout", "recurrent_dropout", "momentum")
 # Settings that cannot change what a layer infers, and those that `Saved` takes.
 _PASSED_OVER = re.compile(
@@ -38,10 +38,6 @@ def parse_model(entry: Any, version: Version) -> layers.Network:
         raise Unsupported(f"these layers cannot be translated:{listed}\n{_HOW_TO_REGISTER}")
     assert isinstance(model, layers.Network)
     return model
-
-
-def is_keras_own(module: object) -> bool:
-    return str(module).partition(".")[0] in _OWN_PACKAGES
 
 
 class Parser:

@@ -64,6 +64,16 @@ def test_a_saved_model_with_traces_and_then_without_its_weights(tmp_path):
         lt.read(tmp_path)
 
 
+def test_added_losses_and_functions_of_tensorflow():
+    keras, tf = pytest.importorskip("tf_keras"), pytest.importorskip("tensorflow")
+    x = keras.Input((3,))
+    y = keras.layers.Dense(2, tf.nn.leaky_relu)(x)
+    model = keras.Model(x, y)
+    model.add_loss(tf.reduce_mean(tf.square(y)))
+    model.add_metric(tf.reduce_max(y), name="peak")
+    assert_agrees(zoo.randomize(keras, model), [zoo.floats(4, 3)])
+
+
 def test_build_engine_needs_nothing_but_the_model(keras):
     lstm = keras.layers.LSTM(4, recurrent_activation="hard_sigmoid")
     model = zoo.randomize(keras, keras.Sequential([keras.Input((None, 3)), keras.layers.Bidirectional(lstm)]))

@@ -38,8 +38,10 @@ def predict(model, xs):
     """The outputs of the second of two equal calls, which shows carried state."""
     given = xs if isinstance(xs, dict) or len(xs) > 1 else xs[0]
     eager = sys.version_info.minor > 7  # the samples of TensorFlow 1 are made on Python 3.7
-    results = [model(given) if eager else model.predict_on_batch(given) for _ in range(2)]
-    return [np.asarray(y) for y in flat(results[1])]
+    run = model if eager else model.predict_on_batch
+    if any(getattr(layer, "stateful", False) for layer in model.layers):
+        run(given)
+    return [np.asarray(y) for y in flat(run(given))]
 
 
 def flat(nest):
@@ -211,6 +213,14 @@ def mask_ends_at_layers(keras):
     L, (x, m, xs) = keras.layers, masked(keras)
     layers = [L.Conv1D(3, 1), L.MaxPooling1D(1), L.Reshape((TIME, WIDTH)), L.Permute((1, 2)), L.UpSampling1D(1)]
     return model_of(keras, x, [[probe(keras, layer(m)) for layer in layers], L.GlobalMaxPooling1D()(m)]), [xs]
+
+
+@entry
+def mask_at_later_layers(keras):
+    L, (x, m, xs) = keras.layers, masked(keras)
+    layers = [L.LayerNormalization(), L.Rescaling(2.0), L.Normalization(mean=1.0, variance=2.0), L.Identity()]
+    layers += [lambda y: y * 2.0, lambda y: y[:, :, 1:], L.TimeDistributed(L.Dense(2, L.Softmax(axis=1)))]
+    return model_of(keras, x, [probe(keras, layer(L.Dense(WIDTH)(m))) for layer in layers]), [xs]
 
 
 @entry

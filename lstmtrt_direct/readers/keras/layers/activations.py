@@ -10,6 +10,7 @@ from ...._errors import Error, Unsupported
 from ....schema import Activation, Builder, Value, compose, ops
 from ....schema.activation import RELU, SELU, SIGMOID, TANH
 from ..call import Call, Context, Tensor
+from ..config import is_keras_own
 from ..custom import REGISTERED, CustomLayer
 from ..layer import Layer, Saved, Simple
 from ..table import translates
@@ -20,12 +21,13 @@ _ALWAYS = {
     "linear": Activation(name="linear"), "sigmoid": SIGMOID, "tanh": TANH, "relu": RELU, "selu": SELU,
     "elu": Activation(name="elu", alpha=1.0), "softplus": Activation(name="softplus"),
     "softsign": Activation(name="softsign"), "exponential": Activation(name="exp"),
-    "relu6": Activation(name="clip", alpha=0.0, beta=6.0), "leaky_relu": Activation(name="leaky_relu", alpha=0.2),
+    "relu6": Activation(name="clip", alpha=0.0, beta=6.0),
 }  # fmt: skip
 # In a file of standalone Keras, a function of such a name is the user's own, and its formula unknown.
 _LATER = {
     "swish": Activation(name="silu"), "silu": Activation(name="silu"), "gelu": Activation(name="gelu"),
     "mish": Activation(name="mish"), "hard_swish": _HARD_SWISH, "hard_silu": _HARD_SWISH,
+    "leaky_relu": Activation(name="leaky_relu", alpha=0.2),
 }  # fmt: skip
 _COMPOSED: dict[str, Callable[[Value], Value]] = {
     "softmax": lambda x: x.softmax(),
@@ -82,7 +84,8 @@ def _parse_function(entry: Any, info: ValidationInfo) -> ActivationFunction:
         custom = CustomLayer(saved=Saved(kind=name, name=name), registration=REGISTERED[name], config={})
         return ActivationFunction(name, custom)
     known = formula(name, info.context.version)
-    if not isinstance(entry, str) or not (known or name in _COMPOSED):
+    is_built_in = isinstance(entry, str) or is_keras_own(entry.get("module"))
+    if not (is_built_in and (known or name in _COMPOSED)):
         raise Unsupported(
             f"its activation {name!r} is unknown; register it with lt.register_keras_layer({name!r}, ...)"
         )

@@ -68,13 +68,16 @@ class Masking(Layer):
 @translates(
     "No effect at inference",
     *("Dropout", *in_each_rank("SpatialDropout{}D"), "AlphaDropout", "GaussianDropout", "GaussianNoise"),
-    "ActivityRegularization",
+    *("ActivityRegularization", "AddLoss", "AddMetric"),
 )
 class TrainingOnly(Simple):
     keeps_mask = True
     data_format: Any = None
     l1: Any = None
     l2: Any = None
+    unconditional: Any = None
+    aggregation: Any = None
+    metric_name: Any = None
 
     def compute(self, x: Value, context: Context) -> Value:
         return x

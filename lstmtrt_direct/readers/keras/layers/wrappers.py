@@ -104,7 +104,7 @@ class TimeDistributed(Wrapper):
             raise Unsupported("it wraps a stateful layer")
         if isinstance(self.layer, CustomLayer) and x.mask is not None and context.version.is_tf_keras:
             raise Unsupported("tf.keras gives a custom layer's masked steps no fixed value; remove the mask or wrapper")
-        if isinstance(self.layer, Dense | TrainingOnly):  # these act on each step anyway
+        if _acts_on_each_step(self.layer):
             outputs = self.layer.translate(Call(context, [Tensor(x.value, x.mask)], {}))
         else:
             outputs = self._on_folded_steps(context, inputs)
@@ -137,3 +137,10 @@ class TimeDistributed(Wrapper):
         if y.mask is not None or x.mask is None:
             return y.mask
         return x.mask.reduce("max", range(2, x.mask.rank))
+
+
+def _acts_on_each_step(layer: Layer) -> bool:
+    """Such a layer needs no folding of time into the batch. An activation that is a layer may have an axis."""
+    if isinstance(layer, Dense):
+        return not isinstance(layer.activation.definition, Layer)
+    return isinstance(layer, TrainingOnly)
