@@ -116,6 +116,13 @@ class Backend:
     def has_implicit_batch(self, network: Any) -> bool:
         return self.has_rnn_v2 and bool(network.has_implicit_batch_dimension)  # both went in release 10
 
+    def has_shape(self, tensor: Any) -> bool:
+        """False after a faulty layer. Older releases then give a length of -1, on which len() would raise."""
+        try:
+            return bool(tensor.shape.__len__() >= 0)
+        except RuntimeError:
+            return False
+
     def add_cast(self, network: Any, tensor: Any, dtype: str) -> Any:
         if hasattr(network, "add_cast"):
             return network.add_cast(tensor, self.dtype(dtype))

@@ -81,7 +81,7 @@ def _check_tensors(backend: Backend, network: Any, ports: Sequence[Port], tensor
             raise Error(f"{what} is the tensor {tensor.name!r} of another network; give one of this network")
         if (dtype := backend.dtype_name(tensor.dtype)) not in accepted:
             raise Error(f"{what} is {dtype}; cast it to {' or '.join(accepted)}")
-        if tensor.shape.__len__() < 0:  # len() would raise
+        if not backend.has_shape(tensor):
             raise Error(f"TensorRT finds no shape for {what}, the tensor {tensor.name!r}; its log says why")
 
 

@@ -151,10 +151,12 @@ def test_wrong_tensors_are_refused_before_a_layer_is_added(inputs, message):
 def test_wrong_objects_are_refused():
     hand, other, model = ByHand(), ByHand(), stack_model()
     x = hand.input()
+    faulty = hand.network.add_concatenation([x, hand.input((2, 2))]).get_output(0)
     for arguments, options, message in [
         ((hand.builder, model, x), {}, "the network is a Builder"),
         ((hand.network, model, X), {}, "input 'x' is a ndarray; give an ITensor"),
         ((hand.network, model, hand.network.add_identity(x)), {}, r"IIdentityLayer; .* get_output\(0\)"),
+        ((hand.network, model, faulty), {}, "TensorRT finds no shape for input 'x'"),
         ((other.network, model, x), {}, "of another network"),
         ((hand.network, model, x), {"precision": "int8"}, "precision is 'int8'"),
     ]:

@@ -71,7 +71,10 @@ def read_dims(dims: Any) -> tuple[int, ...] | None:
 
 
 def read_tensor(tensor: Any) -> Tensor:
-    shape = read_dims(tensor.shape)
+    try:
+        shape = read_dims(tensor.shape)
+    except RuntimeError:  # how newer releases say that there is none
+        shape = None
     if shape is None:
         raise Error(f"TensorRT finds no shape for tensor {tensor.name!r}; its log says why")
     if tensor.dtype.name not in TYPES:
