@@ -1,33 +1,20 @@
 """Damaged weight files either read or give an lt.Error. LSTMTRT_FUZZ_ROUNDS makes the run longer."""
 
-import os
 import random
 import time
 
 import pytest
 
 import lstmtrt_direct as lt
+from tests.fuzzing import ROUNDS, mutated_bytes
 from tests.readers.torch.compare import randomized, torch
 from tests.readers.torch.test_bare import rewrite_pickle, save_legacy, save_safetensors
-
-ROUNDS = int(os.environ.get("LSTMTRT_FUZZ_ROUNDS", "100"))
 
 
 def mutated(content, rng):
     # Most of a file is weights, and its structure is at the front.
-    at = rng.randrange(min(len(content), rng.choice([64, 1500, len(content)])))
-    span = rng.choice([1, 1, 2, 4, 8, 100])
-    front, back = content[:at], content[at + span :]
-    return rng.choice(
-        [
-            front,
-            front + back,
-            front + rng.randbytes(span) + back,
-            front + rng.choice([b"\0", b"\xff", b"\x7f", b"9"]) * span + back,
-            front + bytes([content[at] ^ 1 << rng.randrange(8)]) + content[at + 1 :],
-            content[: at + span] + content[at:],
-        ]
-    )
+    front = rng.choice([64, 1500, len(content)])
+    return mutated_bytes(rng, content[:front]) + content[front:] * rng.choice([0, 1, 1, 1, 1])
 
 
 def damage_file(path, rng):
