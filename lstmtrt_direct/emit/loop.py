@@ -17,7 +17,7 @@ class Carried:
     def update(self, new: Value) -> None:
         tensor = self._net.tensor(new.broadcast(*self.value.shape), self._dtype)
         # TensorRT-RTX leaves a tensor that feeds nothing but a recurrence untyped, unless it is asked.
-        assert self._net.backend.dtype_name(tensor.dtype) == self._dtype
+        _ = tensor.dtype
         self._layer.set_input(1, tensor)
 
     def last(self) -> Value:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from tests.models import pick, random_stacks, stack_model
+from lstmtrt_direct.schema import Builder, compose
+from tests.models import pick, random_cell, random_stacks, stack_model
 from tests.support import assert_matches, make_runner
 
 
@@ -45,3 +46,11 @@ def test_directions_and_stacked_layers_share_a_loop(layers, bidirectional, loops
     network = lt.simulate(stack_model(layers=layers, bidirectional=bidirectional))._net.definition
     kinds = [network.get_layer(index).type.name for index in range(network.num_layers)]
     assert kinds.count("TRIP_LIMIT") == loops
+
+
+def test_a_state_that_feeds_nothing_but_the_next_step_builds(tmp_path):
+    builder = Builder()
+    x = builder.input("x", "float32", [6, 2, 3])
+    _, h = compose.recurrent(random_cell(np.random.default_rng(0), "rnn", 3, 8), x)
+    lt.build_engine(builder.finish([("h", h)], source="test")).save(tmp_path / "model.plan")
+    assert (tmp_path / "model.plan").stat().st_size > 1000
