@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from ..runtime.plan import PlanInfo
 from ..runtime.signature import Signature
 from ..schema import Cell, Graph, Model, Node, Port, ops
-from ..schema.base import arrays_in
+from ..schema.base import NDArray, arrays_in
 from ..schema.dims import Shape
 from ..schema.sizes import Sizes
 from .console import section, text
@@ -118,11 +118,13 @@ def _layer_sizes(layer: Data) -> tuple[str, str]:
     return shapes, f"{layer['parameters']:,}" if layer["parameters"] else ""
 
 
-def _weights(node: Node) -> list[Any]:
+def _weights(node: Node) -> list[NDArray]:
     """Scalars are not counted, nor is the second bias that a cell keeps only as a record."""
-    cells = [each.op.cell for each in Graph.model_construct(nodes=(node,)).walk() if hasattr(each.op, "cell")]
-    records = {id(cell.conventions.second_bias) for cell in cells}
-    return [x for x in arrays_in(node.op) if x.dtype.kind == "f" and x.size > 1 and id(x) not in records]
+    op = node.op
+    if isinstance(op, ops.Decode):
+        return [array for each in op.step.nodes for array in _weights(each)]
+    record = op.cell.conventions.second_bias if isinstance(op, ops.Recurrent | ops.CellStep) else None
+    return [x for x in arrays_in(op) if x.dtype.kind == "f" and x.size > 1 and x is not record]
 
 
 def _op_name(op: ops.Op) -> str:

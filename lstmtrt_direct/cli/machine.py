@@ -35,7 +35,7 @@ def survey() -> dict[str, Any]:
         "lstmtrt_direct": __version__,
         "Python": platform.python_version(),
         "GPU": None if cuda.why_no_gpu() else f"{(gpu := cuda.current_gpu())}, CUDA {gpu.cuda_version}",
-        **{name: _tensorrt_version(name) for name in BACKENDS},
+        **{str(name): _tensorrt_version(name) for name in BACKENDS},
         **{name: _version(name) for name in _FRAMEWORKS},
     }
     return {"found": found, "abilities": [_tried(ability, trial) for ability, trial in trials.items()]}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 _LONGEST_BYTES = 120
@@ -29,5 +30,5 @@ def default_name(source: str) -> str:
 
 def safe_name(name: str) -> str:
     """One visible part of a path, whatever `name` holds."""
-    safe = re.sub(r"[^\w.-]+", "_", name).strip("._-")
+    safe = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name)).strip("._-")
     return safe.encode()[:_LONGEST_BYTES].decode(errors="ignore") or "model"

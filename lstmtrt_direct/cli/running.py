@@ -17,7 +17,7 @@ from ..runtime.build import build_job
 from ..runtime.engine import load_engine
 from ..runtime.signature import Signature
 from ..schema.base import NDArray
-from .subject import Stage, Subject, in_chunks, plan_files
+from .subject import Stage, Subject, plan_files
 from .task import Task
 
 _PREVIEWED = 6
@@ -33,7 +33,7 @@ class Runner:
 
     def run(self, inputs: Sequence[NDArray]) -> dict[str, NDArray]:
         signature = self.signature
-        if signature and signature.state_count and in_chunks(inputs, signature):
+        if signature and signature.state_count and signature.in_chunks(inputs):
             if len({len(x) for x in inputs}) != 1:
                 raise Error(f"the inputs hold {[len(x) for x in inputs]} chunks; give each the same number")
             outputs = [np.stack(chunks) for chunks in zip(*map(self._outputs, zip(*inputs)))]

@@ -1,7 +1,7 @@
 """A task's model, once it has been read, and the work that verbs do on it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ class Subject:
             ranges = settle_ranges(self.model, self.given, self.task.shapes)
             return tuple(chunks[0] for chunks in draw_inputs(self.model, Signature.of(self.model, ranges)))
         has_state = bool(signature.state_count) or self.task.streaming
-        if self.given and has_state and in_chunks(self.given, signature):
+        if self.given and has_state and signature.in_chunks(self.given):
             return tuple(chunks[0] for chunks in self.given)
         return self.given
 
@@ -85,7 +85,12 @@ class Subject:
         if not self.task.verify:
             return Built(engine, None)
         stage("Verifying", 0, 1)
-        return Built(engine, self.verify(engine))
+        try:
+            return Built(engine, self.verify(engine))
+        except Error as error:
+            raise Error(
+                f"{error}\nThe engine was built, but not verified, so not saved; --no-verify saves it"
+            ) from error
 
     def check_output(self, path: PathLike, *other_sources: PathLike) -> None:
         """Refuse, before the work is done, what could not be written after it."""
@@ -105,8 +110,3 @@ class Subject:
 
 def plan_files(plan: PathLike) -> tuple[Path, ...]:
     return Path(plan), info_path(plan), buckets_path(plan)
-
-
-def in_chunks(inputs: Sequence[NDArray], signature: Signature) -> bool:
-    """Whether each input has a further first axis, which counts the calls of a stateful model."""
-    return all(x.ndim == len(port.shape) + 1 and len(x) for x, port in zip(inputs, signature.user_inputs))

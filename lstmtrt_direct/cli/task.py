@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from .._errors import Error
 from .._limits import check_tensor_size
+from ..readers.formats import split_factory
 from ..runtime.options import BuildOptions
 from ..schema.base import NDArray
 
@@ -51,6 +52,10 @@ class Task(BuildOptions):
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    @property
+    def is_script(self) -> bool:
+        return split_factory(self.source) is not None
 
     @property
     def options(self) -> dict[str, Any]:

@@ -49,16 +49,13 @@ class Result:
 def as_command(verb: Callable[..., Result]) -> Callable[..., None]:
     """A function for typer, in which each of the verb's dataclass parameters is spread into one flag for each field."""
     own = inspect.signature(verb).parameters
-    groups = {
-        name: inspect.signature(each.annotation).parameters
-        for name, each in own.items()
-        if is_dataclass(each.annotation)
-    }
+    kinds: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups = {name: inspect.signature(kind).parameters for name, kind in kinds.items()}
     spread = [flag for name, each in own.items() for flag in (groups[name].values() if name in groups else [each])]
     flags = [*(flag.replace(kind=flag.KEYWORD_ONLY) for flag in spread), _JSON_FLAG]
 
     def command(as_json: bool, **given: Any) -> None:
-        gathered = {name: own[name].annotation(**{flag: given.pop(flag) for flag in groups[name]}) for name in groups}
+        gathered = {name: kinds[name](**{flag: given.pop(flag) for flag in groups[name]}) for name in groups}
         raise typer.Exit(int(_answer(lambda: verb(**gathered, **given), as_json)))
 
     command.__name__, command.__doc__ = verb.__name__, verb.__doc__

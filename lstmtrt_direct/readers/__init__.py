@@ -10,7 +10,7 @@ from .._errors import Error, located
 from ..runtime.host_arrays import to_numpy
 from ..schema import Model, portable
 from ..schema.base import NDArray
-from .formats import Format, detect
+from .formats import Format, detect, split_factory
 from .request import Facts, Request
 
 _READERS = {
@@ -110,9 +110,8 @@ def _read_live(source: Any, request: Request) -> Model:
 
 
 def _read_file(path: Path, request: Request) -> Model:
-    script, _, function = str(path).rpartition(":")
-    if script.endswith(".py") and not path.exists():
-        return _call("torch", "read_factory", Path(script), function, request)
+    if factory := split_factory(path):
+        return _call("torch", "read_factory", *factory, request)
     file_format = detect(path)
     if file_format is Format.PORTABLE:
         return _as_it_is(portable.load(path), request)

@@ -1,13 +1,14 @@
 """Tells a file's format from its content, never from its name."""
 
 import json
+import os
 import re
 import zipfile
 from enum import Enum
 from pathlib import Path
 
 from .._errors import Error
-from .._files import refuse_special_file
+from .._files import PathLike, refuse_special_file
 from .._limits import MAX_UNPACKED_BYTES, check_limit
 from ..schema.portable import VERSION_KEY
 
@@ -59,7 +60,17 @@ def detect(path: Path) -> Format:
         return Format.TORCH_PICKLE
     if path.name in ("saved_model.pb", "keras_metadata.pb") and (path.parent / "keras_metadata.pb").exists():
         return Format.KERAS_SAVED_MODEL
+    if path.suffix == ".py" and re.search(rb"(?m)^(import|from|def|class) ", head):
+        raise Error(
+            f"this is a Python file; name the function that returns the PyTorch module, as {path.name}:function"
+        )
     return Format.TENSORFLOW
+
+
+def split_factory(source: PathLike) -> tuple[Path, str] | None:
+    """The file and the function of a file.py:function. None for any other source."""
+    script, _, function = os.fspath(source).rpartition(":")
+    return (Path(script), function) if script.endswith(".py") and not os.path.exists(source) else None
 
 
 def is_plan(path: Path) -> bool:

@@ -47,6 +47,10 @@ class Signature(Frozen):
     def state_inputs(self) -> tuple[Port, ...]:
         return self.inputs[len(self.inputs) - self.state_count :]
 
+    def in_chunks(self, inputs: Sequence[NDArray]) -> bool:
+        """Whether each input has a further first axis, which counts the calls of a stateful model."""
+        return all(x.ndim == len(port.shape) + 1 and len(x) for x, port in zip(inputs, self.user_inputs))
+
     def check_count(self, inputs: Sequence[object]) -> None:
         if len(inputs) != len(self.user_inputs):
             wanted = ", ".join(f"{port.name} {self._describe(port)}" for port in self.user_inputs)

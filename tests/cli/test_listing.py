@@ -57,12 +57,12 @@ def test_a_models_settings_come_before_flags_and_those_before_defaults():
 
 
 def test_names_are_safe_and_distinct():
-    stated = ["../../etc/x", ".", "a b", "a:b", "Net", "net", "é" * 300, "-rf\\u001b[2J"]
+    stated = ["../../etc/x", ".", "a b", "a:b", "Net", "net", "é" * 300, "e\u0301t", "-rf\\u001b[2J"]
     tables = [f'[[model]]\nname = "{name}"\nsource = "m.h5"' for name in stated]
     tables += [f'[[model]]\nsource = "{source}"' for source in ("x/lstm_v1.2.h5", "y/lstm_v1.2.pt", "z/ocr.py:make")]
     tasks = listed("\n".join(tables))
     assert len({name.casefold() for name in tasks}) == len(tables)
-    assert {"etc_x", "model", "rf_2J", "ocr"} < set(tasks)
+    assert {"ét", "etc_x", "model", "rf_2J", "ocr"} < set(tasks)
     assert all(name == Path(name).name and name[0].isalnum() and len(name.encode()) < 200 for name in tasks)
     assert listed("\n".join(reversed(tables))) == tasks
 
@@ -82,6 +82,7 @@ def test_names_are_safe_and_distinct():
         ('[[model]]\nsource = "a\\u0000"', "null character"),
         ("[[model]]\nsource = 'a'\n[[model]]\nsource = 'a'", "listed twice"),
         ('[[model]]\nsource = "C:\\models\\a.h5"', "line 2.*single quotes"),
+        ("[[model]]\nsource =\xa0'a'", r"line 2.*source =\\xa0"),
         ("[[model]]\nsource = 'é'".encode("cp1252"), "save the file as UTF-8"),
         ("a = " + "[" * 10**5, "not valid TOML"),
         ("[[model]]\nsource = 'a'\nfacts" + ".a" * 10**5 + " = 1", "line 3"),
@@ -123,6 +124,7 @@ def test_models_are_found_by_content_with_the_files_beside_them():
     keras = WEIGHTS / "sensor_bilstm.h5"
     place(**{
         "no extension": keras, "no extension.io.npz": "", "io.npz": "", "notes.txt": "words", "train.py": "1 / 0",
+        "train.toml": "epochs = 3",
         "lfs.H5": "version https://git-lfs", ".git/a.h5": keras, "engines/a.h5": keras,
         "old/weights.h5": keras, "old/model.json": "", "old/io.npz": "",
         "served/saved_model.pb": "", "served/variables/variables.index": "", "served/io.npz": "",

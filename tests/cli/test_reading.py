@@ -166,6 +166,7 @@ def test_shapes_are_parsed(given, expected):
     ("line", "said"),
     [
         ("inspect nothing.h5", "nothing.h5: there is no such file"),
+        ("inspect net.py", "as net.py:function"),
         ("inspect sensor.io.npz", "sensor.io.npz: "),
         ("inspect sensor.h5 --set forget_bias=1", "'forget_bias' is not a fact of a Keras file"),
         ("inspect sensor.h5 --set forget_bias", "NAME=VALUE"),
@@ -188,6 +189,7 @@ def test_shapes_are_parsed(given, expected):
         ("build sensor.h5 -o a.plan --shape rows=8", "no open axis or input of that name"),
         ("build sensor.h5 -o a.plan --buckets some", "on, off or lengths"),
         ("build sensor.h5 -o .", "it is a folder"),
+        ("build sensor.h5 -o a.plan --io sensor.io.npz --shape batch=1", "--no-verify saves it"),
         ("run sensor.h5", "--io"),
         ("run sensor.h5 --io stack.io.npz", "(2, 6, 5)"),
         ("run sensor.h5 --io sensor.io.npz --on reference --precision fp16", "takes no precision"),
@@ -196,6 +198,7 @@ def test_shapes_are_parsed(given, expected):
     ],
 )
 def test_bad_input_exits_2_and_names_the_cause(lstmtrt, bare, line, said):
+    Path("net.py").write_text("import torch")
     assert said in lstmtrt(line, status=2).err
     assert not Path("a.plan").exists()
 

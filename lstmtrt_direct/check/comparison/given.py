@@ -56,7 +56,7 @@ def in_calls(
     except Error as error:
         raise Error(str(error).replace("example input", "expected output")) from error
     has_state = model.state_count > 0 or streaming
-    if has_state and all(x.ndim == len(port.shape) + 1 and len(x) for x, port in zip(inputs, signature.user_inputs)):
+    if has_state and signature.in_chunks(inputs):
         return inputs, outputs
     if outputs is None:  # a second call shows whether a state is carried
         return [np.stack([x] * (2 if has_state else 1)) for x in inputs], None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import located, require
-from ...readers.formats import Format, detect
+from ...readers.formats import Format, detect, split_factory
 from ...schema import Model
 from .runner import CannotRun, SourceRunner
 
@@ -17,14 +17,14 @@ def instantiated(source: Any) -> tuple[Any, tuple[str, ...]]:
 
     The function is called once, because each call may draw other weights.
     """
-    script, _, function = str(source).rpartition(":") if isinstance(source, str | os.PathLike) else ("", "", "")
-    if not script.endswith(".py") or os.path.exists(source):
+    if not isinstance(source, str | os.PathLike) or not (factory := split_factory(source)):
         return source, ()
+    script, function = factory
     with located(str(source)):
         require("torch", "torch", "reading file.py:function")
         from ...readers.torch.files import call_factory
 
-        return call_factory(Path(script), function), (os.path.abspath(script),)
+        return call_factory(script, function), (os.path.abspath(script),)
 
 
 def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> SourceRunner:

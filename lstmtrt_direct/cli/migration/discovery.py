@@ -29,6 +29,9 @@ class Search:
 
     def entries(self, folder: Path) -> Iterator[Entry]:
         self.seen.add(os.path.realpath(folder))
+        if not os.access(folder, os.R_OK | os.X_OK):
+            self.passed_over[str(folder)] = "there is no permission to look inside"
+            return
         if _is_one_model(folder):
             yield self._entry(folder, [folder])
             return
@@ -42,7 +45,7 @@ class Search:
     def _sources(self, folder: Path, children: list[Path]) -> list[Path]:
         prefixes = {folder / _CHECKPOINT_PART.sub("", child.name) for child in children if _is_part(child)}
         others = {child for child in children if not _is_part(child) and _is_model(child)}
-        scripts = {child for child in children if child.suffix == ".py" and child.with_suffix(".toml").is_file()}
+        scripts = {child for child in children if _is_named_script(child)}
         found = prefixes | others | scripts
         reasons = {each: "its script is built instead" for each in others if each.with_suffix(".py") in scripts}
         if prefixes and folder / "graph.pbtxt" in found:
@@ -87,9 +90,14 @@ def _is_part(path: Path) -> bool:
     return path.is_file() and bool(_CHECKPOINT_PART.search(path.name))
 
 
+def _is_named_script(path: Path) -> bool:
+    settings = path.with_suffix(".toml")
+    return path.suffix == ".py" and settings.is_file() and os.fsencode(f"{path.name}:") in settings.read_bytes()
+
+
 def _is_model(path: Path) -> bool:
     if path.is_dir():
-        return _is_one_model(path)
+        return os.access(path, os.R_OK | os.X_OK) and _is_one_model(path)
     if path.suffix.lower() in (*_MODEL_SUFFIXES, *_NEVER_MODELS):
         return path.suffix.lower() in _MODEL_SUFFIXES
     try:

@@ -58,8 +58,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise Error(f"byte {error.start} is not UTF-8 text; save the file as UTF-8") from error
     except (ValueError, RecursionError) as error:
-        hint = "; write a path that has backslashes in 'single quotes'" if "\\" in text else ""
-        raise Error(f"it is not valid TOML: {error}{hint}") from error
+        place = re.search(r"at line (\d+)", str(error))
+        line = lines[int(place[1]) - 1][:200] if place else ""
+        hint = "; write a path that has backslashes in 'single quotes'" if "\\" in line else ""
+        raise Error(f"it is not valid TOML: {error}{f', in {line!r}' if line else ''}{hint}") from error
 
 
 def merged(*layers: Settings) -> dict[str, Any]:

@@ -66,10 +66,6 @@ class Slot:
         write_atomically(self._record, record.model_dump_json())
 
 
-def is_script(task: Task) -> bool:
-    return task.source.rpartition(":")[0].endswith(".py") and not os.path.exists(task.source)
-
-
 def ingredients_of(task: Task, model: Model | None = None) -> str:
     """A digest of all that decides the plan. A script may open any file, so the model that it made stands for it."""
     settings = task.model_dump(exclude={"source": True, "io": True, "facts": {"architecture"}})

@@ -18,7 +18,7 @@ from ..subject import Built, Stage, Subject
 from ..task import Task
 from ..verb import explain, hearing_warnings
 from .outcome import Outcome
-from .record import Slot, ingredients_of, is_script
+from .record import Slot, ingredients_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Order:
     def finished_before(self) -> Outcome | None:
         """What can be told without reading the model."""
         try:
-            return None if self.force or is_script(self.task) else self.slot.up_to_date(ingredients_of(self.task))
+            return None if self.force or self.task.is_script else self.slot.up_to_date(ingredients_of(self.task))
         except (Error, OSError):  # the worker will meet the same fault, and report it
             return None
 
@@ -101,7 +101,7 @@ def _migrate(order: Order, stage: Stage, heard: list[str]) -> Outcome:
     stage("Reading", 0, 1)
     # Files are digested before they are read, so that one which changes meanwhile is built again next time.
     with located(task.source):
-        of_files = None if is_script(task) else ingredients_of(task)
+        of_files = None if task.is_script else ingredients_of(task)
     subject = Subject.read(task)
     ingredients = of_files or ingredients_of(task, subject.model)
     if not order.force and (earlier := slot.up_to_date(ingredients)):
