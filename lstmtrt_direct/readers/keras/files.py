@@ -14,6 +14,7 @@ from .stores import hdf5
 from .version import LATEST, Version
 
 _CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+_MAX_COMPRESSION = 100  # trained weights hardly compress at all
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,13 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def _check_member(name: str, member: zipfile.ZipInfo) -> None:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Error(f"{name} is packed in a way that Keras does not use; unpack the archive and give its folder")
+    plausible = max(MAX_CONFIG_BYTES, _MAX_COMPRESSION * member.compress_size)
+    check_limit(f"the unpacked size of {name}", member.file_size, min(plausible, _limit(name)))
+
+
 def _unzip(path: Path) -> dict[str, bytes]:
     members = {}
     try:
@@ -98,7 +106,7 @@ def _unzip(path: Path) -> dict[str, bytes]:
             for member in sorted(archive.infolist(), key=lambda each: each.filename.count("/")):
                 name = member.filename.rpartition("/")[2]
                 if name in (_CONFIG, _METADATA, _WEIGHTS) and name not in members:
-                    check_limit(f"the size of {name}", member.file_size, _limit(name))
+                    _check_member(name, member)
                     with archive.open(member) as file:
                         members[name] = file.read(member.file_size + 1)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:

@@ -29,7 +29,7 @@ def parse_model(entry: Any, version: Version) -> layers.Network:
     parser = Parser(version)
     if parser.translation(entry["class_name"], entry) not in (layers.Sequential, layers.Functional):
         raise Unsupported(
-            f"{entry['class_name']} is not a Sequential or functional model. A subclassed model is Python code: "
+            f"{entry['class_name']!r} is not a Sequential or functional model. A subclassed model is Python code: "
             "rebuild it as keras.Model(x, model.call(x)) with x = keras.Input(...), and read or save that"
         )
     model = parser.layer(entry)

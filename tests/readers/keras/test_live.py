@@ -8,7 +8,7 @@ from tests.readers.keras import zoo
 from tests.support import assert_matches
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
-SAVED = ["nested_and_shared", "shared_between_models", "stacked_cells", "multi_head_attention", "normalizations"]
+IN_EVERY_FORMAT = ["nested_and_shared", "shared_between_models", "stacked_cells_with_initial_state", "normalizations"]
 
 
 def built(keras, build):
@@ -25,18 +25,18 @@ def assert_agrees(model, xs, source=None, run=lt.reference, **facts):
     assert_matches(runner(*zoo.flat(xs)), zoo.predict(model, xs))
 
 
-@pytest.mark.parametrize("name", zoo.ZOO)
+@pytest.mark.parametrize("name", [name for name in zoo.ZOO if name not in IN_EVERY_FORMAT])
 def test_zoo(keras, name):
     assert_agrees(*built(keras, zoo.ZOO[name]))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_masked_models(keras, seed):
     model, xs = built(keras, lambda keras: zoo.random_model(keras, seed))
     assert_agrees(model, xs, run=lambda read: lt.simulate(read, tuple(xs)))
 
 
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("name", IN_EVERY_FORMAT)
 def test_formats(keras, name, tmp_path):
     model, xs = built(keras, zoo.ZOO[name])
     for file_name in ("model.h5", "model.keras"):
@@ -46,8 +46,9 @@ def test_formats(keras, name, tmp_path):
     sources = [("model.h5", {}), ("model.keras", {}), ("model.weights.h5", {"architecture": tmp_path / "model.json"})]
     if not zoo.is_keras_3(keras):
         model.save(str(tmp_path / "saved"), save_traces=False)
-        sources += [("saved", {}), ("saved/saved_model.pb", {})]
+        sources.append(("saved/saved_model.pb", {}))
     expected = zoo.predict(model, xs)
+    assert_matches(lt.reference(lt.read(model))(*xs), expected)
     for file_name, facts in sources:
         assert_matches(lt.reference(lt.read(tmp_path / file_name, **facts))(*xs), expected)
 

@@ -122,6 +122,14 @@ def test_attributes(attributes, words, tmp_path):
     assert_refused(tmp_path / "model", words)
 
 
+@pytest.mark.parametrize(("at", "damage"), [(10929, b"\xff"), (2064, bytes(16))], ids=["crash", "endless loop"])
+def test_damage_that_the_hdf5_library_does_not_survive(at, damage, tmp_path):
+    """The type of a text attribute, and the first object of the heap of texts."""
+    content = (FOLDER / "keras-2.2.4/time_distributed.h5").read_bytes()
+    (tmp_path / "model").write_bytes(content[:at] + damage + content[at + len(damage) :])
+    assert_refused(tmp_path / "model", "damaged")
+
+
 def test_hdf5_of_something_else(tmp_path):
     with h5py.File(tmp_path / "data.h5", "w") as file:
         file["x"] = np.ones(3)
@@ -133,9 +141,10 @@ def test_hdf5_of_something_else(tmp_path):
     [
         ({"model.weights.h5": "version https://git-lfs.github.com/spec/v1"}, "Git LFS"),
         ({"config.json": " " * (65 << 20)}, "over the limit"),
+        ({"model.weights.h5": bytes(65 << 20)}, "over the limit"),
         ({"model.weights.h5": None}, "has no model.weights.h5"),
     ],
-    ids=["pointer", "huge config", "no weights"],
+    ids=["pointer", "huge config", "zip bomb", "no weights"],
 )
 def test_archives(members, words, tmp_path):
     kept = {name: content for name, content in (members_of(ARCHIVE) | members).items() if content}

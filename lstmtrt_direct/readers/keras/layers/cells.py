@@ -1,7 +1,7 @@
 """Keras's cells, brought into the schema's one layout."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
@@ -25,7 +25,7 @@ class CellLayer(Layer):
     use_bias: bool = True
     reset_after: bool = False  # files older than the setting reset before
     # These choose among equal computations, or matter only at initialisation.
-    implementation: Literal[0, 1, 2] = 1
+    implementation: int = 1
     unit_forget_bias: bool = True
     enable_caching_device: Any = None
 

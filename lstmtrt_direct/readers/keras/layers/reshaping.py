@@ -51,7 +51,7 @@ class RepeatVector(Simple):
 class AtBothEnds(Spatial):
     def ends(self, x: Value, setting: Pair | list[Pair], name: str) -> list[tuple[int, Pair]]:
         pairs = [setting] if isinstance(setting, tuple) else setting
-        return list(zip(self.space_axes(x), self.per_axis(pairs, name)))
+        return list(zip(self.space_axes(x), self.one_for_each_axis(pairs, name)))
 
 
 @translates("Reshaping", *in_each_rank("ZeroPadding{}D"))

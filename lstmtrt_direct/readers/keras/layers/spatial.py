@@ -22,9 +22,10 @@ class Spatial(Simple):
         first = 2 if self.data_format == "channels_first" else 1
         return range(first, first + self.rank)
 
-    def per_axis(self, setting: T | list[T], name: str) -> tuple[T, ...]:
-        if not isinstance(setting, list):
-            return (setting,) * self.rank
+    def per_axis(self, setting: int | list[int], name: str) -> tuple[int, ...]:
+        return (setting,) * self.rank if isinstance(setting, int) else self.one_for_each_axis(setting, name)
+
+    def one_for_each_axis(self, setting: list[T], name: str) -> tuple[T, ...]:
         if len(setting) != self.rank:
             raise Error(f"{name} is {setting}; expected {self.rank} value(s)")
         return tuple(setting)
