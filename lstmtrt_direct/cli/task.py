@@ -18,7 +18,7 @@ _ARGUMENTS = ("source", "example_inputs", "expected", "engine")  # of the functi
 
 
 class Task(BuildOptions):
-    source: str = Field(min_length=1)
+    source: str
     facts: dict[str, Any] = Field(default_factory=dict)
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
@@ -40,6 +40,8 @@ class Task(BuildOptions):
             name = str(first["loc"][0])
             found = f"{settings[name]!r}: {first['msg']}" if name in settings else "missing"
             raise Error(f"{name} is {found}") from None
+        if not task.source:
+            raise Error("source is empty; give a model's path")
         if misplaced := [name for name in task.facts if name in (*cls.model_fields, *_ARGUMENTS)]:
             raise Error(f"{misplaced[0]} is not a fact; give it by its own flag or setting")
         if task.io and task.examples:

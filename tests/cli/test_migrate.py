@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-import lstmtrt_direct as lt
 from lstmtrt_direct.cli.migration import record
 from lstmtrt_direct.cli.task import Task
 from lstmtrt_direct.runtime.plan import Plan
@@ -150,10 +149,13 @@ def test_an_interrupted_run_leaves_no_worker_and_is_resumed(lstmtrt, sent):
 
 def test_a_folder_is_migrated_with_the_files_beside_each_model(lstmtrt):
     Path("stack.toml").write_text("shapes = { batch = [1, 2, 4] }")
+    odd = os.fsdecode(b"caf\xe9")  # not UTF-8
+    for suffix in (".h5", ".io.npz"):
+        Path(f"sensor{suffix}").rename(f"{odd}{suffix}")
     lstmtrt("migrate . --precision tf32")
-    assert statuses() == {"sensor": "built", "stack": "built"}
+    assert statuses() == {"caf": "built", "stack": "built"}
     info = Plan.load("engines/stack.plan").info
     assert (info.precision, info.signature.ranges) == ("tf32", {"batch": (1, 2, 4), "time": (6, 6, 6)})
-    assert isinstance(lt.load_engine("engines/sensor.plan"), lt.Engine)
+    assert Plan.load("engines/caf.plan").info.signature.ranges == {"batch": (8, 8, 8)}
     lstmtrt("migrate . --precision tf32")
-    assert statuses() == {"sensor": "skipped", "stack": "skipped"}
+    assert statuses() == {"caf": "skipped", "stack": "skipped"}

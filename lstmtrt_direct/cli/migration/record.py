@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from ... import __version__
 from ..._files import PathLike, write_atomically
 from ...emit.backend import load_backend
@@ -53,9 +51,9 @@ class Slot:
     def up_to_date(self, ingredients: str) -> Outcome | None:
         """The outcome of the last build, if it was from the same ingredients and its plan is still as it left it."""
         try:
-            record = Record.model_validate_json(self._record.read_bytes())
+            record = Record.model_validate(json.loads(self._record.read_bytes()))
             products = _digest_files(plan_files(self.plan))
-        except (OSError, ValidationError):
+        except (OSError, ValueError):
             return None
         if (record.ingredients, record.products) != (ingredients, products):
             return None
@@ -63,7 +61,7 @@ class Slot:
 
     def remember(self, ingredients: str, outcome: Outcome) -> None:
         record = Record(ingredients=ingredients, products=_digest_files(plan_files(self.plan)), outcome=outcome)
-        write_atomically(self._record, record.model_dump_json())
+        write_atomically(self._record, json.dumps(record.model_dump()))  # pydantic writes no path that is not Unicode
 
 
 def ingredients_of(task: Task, model: Model | None = None) -> str:
