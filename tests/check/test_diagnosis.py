@@ -6,7 +6,9 @@ import pytest
 import lstmtrt_direct as lt
 from lstmtrt_direct.check.comparison.trial import Trial
 from lstmtrt_direct.check.diagnosis import search
+from lstmtrt_direct.schema import Builder, Conventions, compose
 from tests.check.ports import Port, fp16, tf32
+from tests.models import random_cell
 
 # Small with every state shown; a stack with one output; square kernels in a wider single layer.
 SIZES = {
@@ -87,7 +89,7 @@ PLANTED = {
 
 def causes(port, expected):
     trial = Trial(port.model(), [x[None] for x in port.inputs])
-    return [mistake.as_cause() for mistake in search.Search(trial, [y[None] for y in expected]).run()]
+    return search.diagnose(trial, [y[None] for y in expected])[0]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -137,6 +139,13 @@ def test_an_unlisted_mistake_has_no_cause(mistake):
     assert causes(port, port.outputs(**mistake)) == []
 
 
+def test_a_cause_must_hold_for_every_row():
+    port = Port(sizes=(4, 12, 8, 32), directions=1, states_out=False)
+    (y,) = port.outputs(second_bias=0)
+    y[1:] = port.outputs(second_bias=0.9)[0][1:]
+    assert causes(port, [y]) == []
+
+
 def test_one_value_is_too_little_to_estimate_from():
     port = Port(sizes=(1, 1, 3, 1), directions=1, states_out=False)
     assert causes(port, port.outputs(second_bias=0.3)) == []
@@ -156,6 +165,22 @@ def test_a_wrongly_stated_forget_bias_gets_the_value_to_state():
     report = lt.verify(replace(source, forget_bias=1.0).model(), source.inputs, source.outputs())
     assert [cause["value"] for cause in report.to_dict()["causes"]] == [2.5]
     assert "--set forget_bias=2.5" in str(report)
+
+
+def test_several_unrecorded_facts_are_estimated_together():
+    def model(forget_bias, **clips):
+        cell = random_cell(np.random.default_rng(0), "lstm", 5, 7, projection=4, **clips)
+        conventions = Conventions(framework="TensorFlow 1", forget_bias=forget_bias)
+        bias = cell.bias + np.repeat(np.float32([0, forget_bias, 0, 0]), 7)
+        builder = Builder()
+        x = builder.input("x", "float32", ["time", "batch", 5])
+        y = compose.recurrent(cell.model_copy(update={"bias": bias, "conventions": conventions}), x)[0]
+        return builder.finish([("y", y)], source="a test")
+
+    x = np.random.default_rng(0).standard_normal((12, 3, 5))
+    report = lt.verify(model(1.0), x, lt.reference(model(2.5, cell_clip=0.8, projection_clip=0.35))(x))
+    found = {cause["kind"]: cause["value"] for cause in report.to_dict()["causes"]}
+    assert found == {"forget_bias": 2.5, "cell_clip": 0.8, "proj_clip": 0.35}
 
 
 def test_rounding_passes_at_the_precision_that_was_asked_for():

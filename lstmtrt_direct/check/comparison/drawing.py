@@ -28,6 +28,7 @@ def draw_inputs(model: Model, signature: Signature) -> Stacked:
         is_lengths = any(limit.meaning.startswith("lengths") for limit in limits)
         if is_lengths or (highest is None and len(shape) == 1 and port.dtype.startswith("int")):
             return _falling_lengths(int(np.prod(shape)), highest or steps).reshape(shape)
+        x: NDArray
         if highest is not None:
             x = rng.integers(min(1, highest), highest + 1, shape)
         else:

@@ -8,8 +8,9 @@ from typing import Any
 from ..._errors import Error
 from ...emit.backend import Precision
 from ...schema import Model
+from ..diagnosis import rounding
 from ..diagnosis.overflow import fp16_overflow
-from ..diagnosis.search import Search
+from ..diagnosis.search import Effort, diagnose
 from ..frameworks import framework_failures
 from ..frameworks.runner import CannotRun, LayerResult, SourceRunner
 from ..report.findings import Cause, Comparison, RunnerName
@@ -38,9 +39,8 @@ class Stages:
 
         comparison = compared(TOLERANCES["fp32"])
         if not comparison.ok:
-            search = Search(trial, expected)
-            causes = [mistake.as_cause() for mistake in search.run()]
-            only_rounding = len(causes) == 1 and causes[0].kind.endswith("rounding")
+            causes, effort = diagnose(trial, expected)
+            only_rounding = len(causes) == 1 and causes[0].kind in rounding.KINDS
             if only_rounding and (allowing_for_it := compared(TOLERANCES[self.precision])).ok:
                 self.notes.append(
                     f"The expected outputs are rounded, so they are held to {self.precision}'s tolerance."
@@ -48,7 +48,7 @@ class Stages:
                 comparison = allowing_for_it
             else:
                 self.causes += causes
-                self.notes += [] if causes else _without_a_cause(search, comparison)
+                self.notes += [] if causes else _without_a_cause(effort, comparison)
                 if not only_rounding:
                     inside = locate_in_source(trial, _layer_results(trial, source), comparison.tolerance)
                     location = inside or locate_from_outputs(trial, expected, comparison.tolerance)
@@ -88,9 +88,9 @@ def _layer_results(trial: Trial, source: SourceRunner | None) -> Sequence[LayerR
         return ()
 
 
-def _without_a_cause(search: Search, comparison: Comparison) -> list[str]:
-    cut_short = ", and time ran out before the rest; smaller inputs go faster" if search.ran_out else ""
-    notes = [f"No known mistake reproduces the expected outputs ({search.tries} were tried{cut_short})."]
+def _without_a_cause(effort: Effort, comparison: Comparison) -> list[str]:
+    cut_short = ", and time ran out before the rest; smaller inputs go faster" if effort.ran_out else ""
+    notes = [f"No known mistake reproduces the expected outputs ({effort.tries} were tried{cut_short})."]
     for name, errors in comparison.curves[:1]:
         if errors[0] > max(comparison.tolerance, _FADED * errors[-1]) and max(errors[:2]) == max(errors):
             notes.append(f"The error of {name} is largest at the start and dies away. Compare the initial states.")

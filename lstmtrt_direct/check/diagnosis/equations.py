@@ -31,8 +31,9 @@ def gate_activations(trial: Trial) -> Iterator[Mistake]:
             yield Mistake(
                 "gate_activation",
                 f"The gates use {name}, where the model has {own_name}.",
-                f"Use {own_name} for the gates. Keras before 2.3 defaults to hard_sigmoid, which is "
-                "clip(0.2 x + 0.5, 0, 1) in Keras 2 and clip(x / 6 + 0.5, 0, 1) in Keras 3 and PyTorch.",
+                f"In a port, use {own_name} for the gates. Keras before 2.3 defaults to hard_sigmoid, which is "
+                "clip(0.2 x + 0.5, 0, 1) in Keras 2 and clip(x / 6 + 0.5, 0, 1) in Keras 3 and PyTorch. "
+                "If a Keras file misstates the version that trained it, state keras_version.",
                 cell_edits(sites, partial(changed, gate_activation=activation)),
             )
 

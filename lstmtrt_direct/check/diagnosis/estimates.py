@@ -1,8 +1,9 @@
 """Mistakes that have a number to estimate: the facts that a checkpoint does not record."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from .mistake import Mistake, cell_edits, changed
 from .weights import with_forget_bias
 
 _MOST_STEPS = 12
-_SETTLED = 1e-6
+_NUDGE = 1e-4
+_LEAST_PROGRESS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,24 +86,31 @@ def _clip(field: str, fact: str, sites: Sequence[Site], value: float) -> Mistake
     )
 
 
-def least_squares(residuals: Callable[[float], NDArray | None], guesses: Sequence[float]) -> float | None:
-    """The value with the smallest residuals, by secant steps from the best guesses."""
-    tried = {guess: found for guess in guesses if (found := residuals(guess)) is not None}
-    if len(tried) < 2:
-        return None
+def least_squares(
+    residuals: Callable[[Sequence[float]], NDArray | None], guesses: Sequence[Sequence[float]]
+) -> list[float]:
+    """The values with the smallest residuals: the best guess at each, then Gauss-Newton steps while they help."""
+    at = cache(residuals)
 
-    def size(value: float) -> float:
-        return float(tried[value] @ tried[value])
+    def size(values: tuple[float, ...]) -> float:
+        found = at(values)
+        return math.inf if found is None else float(found @ found)
 
-    stalls = 0
+    def moved(values: tuple[float, ...], index: int, value: float) -> tuple[float, ...]:
+        return *values[:index], value, *values[index + 1 :]
+
+    best = tuple(choices[0] for choices in guesses)
+    for index, choices in [*enumerate(guesses)] * len(guesses):
+        best = min((moved(best, index, guess) for guess in choices), key=size)
     for _ in range(_MOST_STEPS):
-        best = min(tried, key=size)
-        near = min((value for value in tried if value != best), key=lambda value: abs(value - best))
-        slope = (tried[best] - tried[near]) / (best - near)
-        step = float(np.clip(-(slope @ tried[best]) / (slope @ slope), -2, 2)) if slope.any() else 0.0
-        value = (best + near) / 2 if best + step in tried else best + step
-        if abs(step) < _SETTLED or stalls == 2 or (found := residuals(value)) is None:
+        nearby = [at(moved(best, index, value + _NUDGE)) for index, value in enumerate(best)]
+        if (here := at(best)) is None or any(each is None for each in nearby):
             break
-        tried[value] = found
-        stalls = stalls + 1 if size(value) > 0.8 * size(best) else 0
-    return min(tried, key=size)
+        slopes = (np.array(nearby) - here).T / _NUDGE
+        step = np.clip(np.linalg.lstsq(slopes, -here, rcond=None)[0], -2, 2)
+        trials = (tuple((best + share * step).tolist()) for share in (1, 0.3))
+        better = next((each for each in trials if size(each) < _LEAST_PROGRESS * size(best)), None)
+        if better is None:
+            break
+        best = better
+    return list(best)

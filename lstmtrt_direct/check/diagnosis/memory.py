@@ -88,7 +88,7 @@ def axes_swapped(trial: Trial) -> Iterator[Mistake]:
     for chosen in dict.fromkeys([tuple(inputs[:1]), tuple(inputs)] if inputs else []):
         yield swapped(finding, on_inputs=_on(chosen, _swapped), on_outputs=_on(outputs, _swapped))
     layers = [site for site in trial.sites if isinstance(site.op, ops.Recurrent) and len(site.path) == 1]
-    yield swapped(finding, arounds={site.path: _along_the_batch for site in layers})
+    yield swapped(finding, arounds={site.path: _along_the_batch for site in layers}, mixes_rows=True)
     for on_inputs, on_outputs in product(
         [None, _read_swapped, _written_swapped] if inputs else [None],
         [None, _swapped, _written_swapped, _read_swapped] if outputs else [None],

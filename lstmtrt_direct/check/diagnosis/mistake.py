@@ -45,6 +45,7 @@ class Mistake:
     on_outputs: Callable[[Arrays], Arrays] | None = None
     earlier_runs: int = 0  # over the same inputs, before the run that counts
     carries_state: bool = True
+    mixes_rows: bool = False
     common: bool = True  # worth trying in every pair
     layers: tuple[str, ...] = ()
     value: float | None = None
@@ -57,6 +58,10 @@ class Mistake:
     def applies(self) -> bool:
         """False where the model has nothing that this mistake could be made in."""
         return any((self.paths, self.on_inputs, self.on_outputs, self.earlier_runs, not self.carries_state))
+
+    @property
+    def needs_whole_batch(self) -> bool:
+        return any((self.mixes_rows, self.on_inputs, self.on_outputs))
 
     def only_in(self, sites: Sequence[Site]) -> "Mistake":
         paths = {site.path for site in sites}
@@ -79,5 +84,5 @@ def cell_edits(sites: Sequence[Site], change: Callable[[Cell], Cell]) -> dict[Pa
     return {site.path: edit for site in sites}
 
 
-def changed(cell: Cell, **fields: object) -> Cell:
+def changed(cell: Cell, /, **fields: object) -> Cell:
     return cell.model_copy(update=fields)

@@ -140,7 +140,9 @@ def stale_states(trial: Trial) -> Iterator[Mistake]:
             common=runs == 1,
         )
     finding = "The state was not reset between rows: each starts where the one before it ended."
-    yield Mistake(kind, finding, fix, arounds={site.path: _row_after_row for site in sites}, common=False)
+    yield Mistake(
+        kind, finding, fix, arounds={site.path: _row_after_row for site in sites}, mixes_rows=True, common=False
+    )
     if len(trial.calls) > 1:
         finding = "The state is not carried: every chunk starts from zero."
         yield Mistake("state_not_carried", finding, "Feed each call's final state to the next.", carries_state=False)

@@ -17,13 +17,13 @@ _STYLE = """
 .lstmtrt td, .lstmtrt th { text-align: left; padding: .2em 1.4em .2em 0; border-bottom: 1px solid #8884 }
 .lstmtrt th { font-weight: normal; opacity: .7 }
 .lstmtrt th, .lstmtrt td.good, .lstmtrt td.bad, .lstmtrt td.skipped { white-space: nowrap }
-.lstmtrt td:first-child { min-width: 9em }
+.lstmtrt td:first-child { min-width: 10em }
 .lstmtrt .good { color: #1a8a45 }
 .lstmtrt .bad { color: #d6382f }
 .lstmtrt .skipped { color: #a87200 }
 .lstmtrt .cause { border-left: 4px solid #d6382f; background: #8881; padding: .4em 1em; margin: 1em 0 }
 .lstmtrt .legend span { margin-right: 1.4em; font-size: .9em }
-.lstmtrt svg { display: block; width: 100%; max-width: 44em; height: auto; font-size: 12px }
+.lstmtrt svg { display: block; width: 100%; max-width: 660px; height: auto; font-size: 12px }
 """.replace("\n", " ")
 _CLASSES = {"ok": "good", "ran": "good", "DIFFERS": "bad", "did not run": "skipped"}
 
