@@ -11,7 +11,7 @@ from .values import ancestry, op_of
 
 def batch_sizes(outputs: Sequence[Value]) -> list[Dim]:
     """Those of all the recurrent layers and decoders, the first layer's first."""
-    axes = {ops.Recurrent: 1, BlockLstm: 1, ops.CellStep: 0, ops.Decode: 0}
+    axes: dict[type, int] = {ops.Recurrent: 1, BlockLstm: 1, ops.CellStep: 0, ops.Decode: 0}
     found = ((value, axes.get(type(op_of(value)))) for value in ancestry(outputs))
     return list(dict.fromkeys(value.inputs[0].shape[axis] for value, axis in found if axis is not None))
 

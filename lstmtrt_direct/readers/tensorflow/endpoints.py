@@ -1,6 +1,6 @@
 """Decides where a graph is cut: at the tensors that the user names, or else at those that leave no doubt."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..._errors import Error
@@ -29,13 +29,15 @@ class Endpoints:
 
 def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts) -> Endpoints:
     signature, feeds = graph.signature, feeds_of(graph, facts)
-    named = [graph.tensor(name, signature and signature.inputs) for name in request.inputs or ()]
+    named = [graph.tensor(name, signature.inputs if signature else None) for name in request.inputs or ()]
     if repeated := [each for each in named if each in feeds or named.count(each) > 1]:
         raise Error(f"{str(repeated[0])!r} is named twice among the inputs and the feeds")
     offered = [each for each in signature.inputs.values() if each not in feeds] if signature and not named else []
     cuts = {*named, *offered, *feeds}
-    outputs, taught = _outputs(graph, request.outputs, facts)
-    teacher = taught and teacher_of(graph, taught, feeds)
+    decoder = _chosen_decoder(graph, facts) if _asks_for_decoder(graph, request.outputs, facts) else None
+    taught = decoder if decoder and decoder.kind is Kind.TEACHER_FORCED else None
+    outputs = _outputs(graph, request.outputs, decoder, facts)
+    teacher = teacher_of(graph, taught, feeds) if taught else None
     roots = [tensor for _, tensor in outputs if tensor is not None]
     reached = graph.upstream(roots, all_inputs, cuts) + (encoder_tensors(graph, teacher, cuts) if teacher else [])
     inferred = {*sources_among(graph, reached), *(each for each in offered if each in reached)} - feeds.keys()
@@ -45,36 +47,35 @@ def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts) -> Endpoin
     return Endpoints(tuple(inputs), outputs, feeds, teacher, [each for each in reached if each not in cuts])
 
 
-def _outputs(
-    graph: TfGraph, names: Sequence[str] | None, facts: GraphFacts
-) -> tuple[tuple[tuple[str, Tensor | None], ...], Decoder | None]:
-    """The outputs, and the teacher-forced decoder that is to give those with no tensor."""
+def _asks_for_decoder(graph: TfGraph, names: Sequence[str] | None, facts: GraphFacts) -> bool:
+    """Whether the outputs are to be a decoder's own, "ids" and the like, if the graph has one."""
     keys = graph.signature.outputs if graph.signature else {}
-    roles = [name for name in names or () if name in OUTPUTS and name not in keys]
-    if all(name in graph.nodes for name in roles):
-        roles = []
-    if not names and keys and facts.start_token is None:
-        return tuple((str(tensor), tensor) for tensor in keys.values()), None
-    decoder = _chosen_decoder(graph, facts) if roles or not names else None
-    if decoder is None and not names:
-        return tuple((str(tensor), tensor) for tensor in _inferred_outputs(graph)), None
-    is_taught = decoder is not None and decoder.kind is Kind.TEACHER_FORCED
-    own: dict[str, Tensor | None] = {}
-    if decoder:
-        own |= (
-            dict.fromkeys((*_DECODED, "scores" if facts.beam_width else "logits"))
-            if is_taught
-            else named_outputs(graph, decoder)
-        )
-    if not names and graph.form == "frozen graph" and not is_taught:
-        return tuple((str(tensor), tensor) for tensor in _inferred_outputs(graph)), None
-    outputs = []
-    for name in names or _DECODED:
-        if decoder and name in OUTPUTS and name not in own:
-            raise Error(f"this decoder has no output {name!r}; it has {', '.join(own)}")
-        tensor = own[name] if name in own else graph.tensor(name, keys)
-        outputs.append((name if name in own else str(tensor), tensor))
-    return tuple(outputs), decoder if is_taught else None
+    if names:
+        return any(name in OUTPUTS and name not in keys and name not in graph.nodes for name in names)
+    return facts.start_token is not None or not (keys or _is_pruned(graph))
+
+
+def _outputs(
+    graph: TfGraph, names: Sequence[str] | None, decoder: Decoder | None, facts: GraphFacts
+) -> tuple[tuple[str, Tensor | None], ...]:
+    keys = graph.signature.outputs if graph.signature else {}
+    if decoder is None:
+        tensors = [graph.tensor(name, keys) for name in names or keys] or _inferred_outputs(graph)
+        return tuple((str(tensor), tensor) for tensor in tensors)
+    own: Mapping[str, Tensor | None] = (
+        dict.fromkeys((*_DECODED, "scores" if facts.beam_width else "logits"))
+        if decoder.kind is Kind.TEACHER_FORCED
+        else named_outputs(graph, decoder)
+    )
+    names = names or _DECODED
+    if absent := [name for name in names if name in OUTPUTS and name not in own]:
+        raise Error(f"this decoder has no output {absent[0]!r}; it has {', '.join(own)}")
+    return tuple((name, own[name] if name in own else graph.tensor(name, keys)) for name in names)
+
+
+def _is_pruned(graph: TfGraph) -> bool:
+    """Freezing keeps only what the outputs need."""
+    return graph.form == "frozen graph" and not is_training_graph(graph)
 
 
 def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
@@ -95,8 +96,8 @@ def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
 def _inferred_outputs(graph: TfGraph) -> list[Tensor]:
     """The only candidate, all those of a frozen graph, or all if each was given a name by tf.identity."""
     candidates = output_candidates(graph)
-    is_pruned = graph.form == "frozen graph" and not is_training_graph(graph)
-    if candidates and (len(candidates) == 1 or is_pruned or all(graph[each].op == "Identity" for each in candidates)):
+    are_named = all(graph[each].op == "Identity" for each in candidates)
+    if candidates and (len(candidates) == 1 or are_named or _is_pruned(graph)):
         return candidates
     raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, candidates)}")
 

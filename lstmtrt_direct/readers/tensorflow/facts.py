@@ -38,14 +38,15 @@ class GraphFacts(Facts):
 
 def check_facts(facts: GraphFacts, model: Model) -> None:
     nodes = list(model.graph.walk())
-    for node in nodes:
-        if isinstance(node.op, ops.Recurrent | ops.CellStep) and (cell := node.op.cell).kind == "lstm":
-            facts.confirm("forget_bias", cell.conventions.forget_bias, node.place)
-            facts.confirm("cell_clip", cell.cell_clip, node.place)
-            facts.confirm("proj_clip", cell.projection_clip, node.place)
-    if not any(isinstance(node.op, ops.Recurrent | ops.CellStep) and node.op.cell.kind == "lstm" for node in nodes):
-        for name in ("forget_bias", "cell_clip", "proj_clip"):
-            facts.confirm(name, None, "no cell is an LSTM, and so the model")
+    cells = [(node.place, node.op.cell) for node in nodes if isinstance(node.op, ops.Recurrent | ops.CellStep)]
+    lstms = [
+        (place, (cell.conventions.forget_bias, cell.cell_clip, cell.projection_clip))
+        for place, cell in cells
+        if cell.kind == "lstm"
+    ]
+    for place, settings in lstms or [("the model, with no LSTM,", (None, None, None))]:
+        for name, found in zip(("forget_bias", "cell_clip", "proj_clip"), settings):
+            facts.confirm(name, found, place)
     if not any(isinstance(node.op, ops.Decode) for node in nodes):
         for name in DECODING_FACTS:
             if getattr(facts, name) is not None:
@@ -58,22 +59,21 @@ def _is_time_major(model: Model) -> bool | None:
     """None if the first layer's input cannot be traced to the first two axes of an input."""
     types = model.types()
     makers = {value: node for node in model.graph.nodes for value in node.outputs}
+    constants = {value for value, node in makers.items() if isinstance(node.op, ops.Constant)}
     layer = next((node for node in model.graph.nodes if isinstance(node.op, ops.Recurrent)), None)
     if layer is None:
         return None
     value, axis = layer.inputs[0], 0
-    while node := makers.get(value):
-        if not isinstance(op := node.op, ops.PlainOp):
-            return None
+    while (node := makers.get(value)) and isinstance(op := node.op, ops.PlainOp):
         inputs = [types[each] for each in node.inputs]
         sources = [
             (source, each)
             for position, source in enumerate(node.inputs)
+            if source not in constants
             for each in range(inputs[position].rank)
             if op.follow(inputs, position, each) == axis
-            and not isinstance(getattr(makers.get(source), "op", None), ops.Constant)
         ]
         if not sources:
-            return None
+            break
         value, axis = sources[0]
-    return {0: True, 1: False}.get(axis)
+    return None if value in makers else {0: True, 1: False}.get(axis)

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from ..._errors import Error
 from ...schema.base import NDArray
 from .declared import entries_of
@@ -38,7 +40,7 @@ class Variables:
             )
         if key not in self._arrays:
             self._arrays[key] = checkpoint[key]
-        array = self._arrays[key][(*_part(saved[key]), ...)]
+        array = np.asarray(self._arrays[key][_part(saved[key])])
         declared = node.attr("shape")
         shape = tuple(axis.size for axis in declared.dim)
         if shape and -1 not in shape and shape != array.shape:

@@ -96,6 +96,7 @@ def loop_square_projection(i):
 @case("frozen")
 def loop_activations(i):
     functions = [tf.nn.relu, tf.nn.relu6, tf.nn.elu, tf.nn.selu, tf.nn.softsign, tf.nn.softplus, tf.nn.leaky_relu]
+    functions += [tf.nn.swish, tf.keras.activations.hard_sigmoid]
     cells = [rnn.BasicLSTMCell(3, activation=each) for each in (tf.sigmoid, tf.identity, *functions)]
     leaky = rnn.GRUCell(3, activation=lambda x: tf.maximum(0.1 * x, x))
     return dynamic(stack(*cells, leaky), i.sequence(), i.lengths())
@@ -422,10 +423,27 @@ def baked_by_a_feed(i):
     return dynamic(cell, i.sequence(), state=cell.zero_state(size, tf.float32))[0]
 
 
+@case("frozen", baked=1)
+def baked_cnn_and_dense_layers(i):
+    x = i.add("image", i.rng.randn(i.batch, 4, 10, 1).astype("float32"), [i.batch, 4, 10, 1])
+    x = tf.layers.max_pooling2d(tf.layers.conv2d(x, 3, 3, padding="same"), (4, 2), (4, 2))
+    y = dynamic(rnn.LSTMCell(3), tf.reshape(x, [i.batch, -1, 3]))[0]
+    return tf.nn.softmax(tf.layers.dense(y, 4)), tf.reshape(y, [i.batch, -1])
+
+
+@case(baked=TIME)
+def baked_time_major_dense_layer(i):
+    i.declared = i.batch
+    x, lengths = i.sequence(TIME, time_major=True), [TIME - 1] * i.batch
+    ys, _ = tf.nn.bidirectional_dynamic_rnn(rnn.GRUCell(2), rnn.GRUCell(2), x, lengths, dtype=x.dtype, time_major=True)
+    logits = tf.layers.dense(tf.reshape(tf.concat(ys, 2), [-1, 4]), 3)
+    return tf.reshape(logits, [TIME, i.batch, 3]), tf.layers.dense(ys[1], 2)
+
+
 @case()
 def baked_into_a_reshape(i):
     i.declared = BATCH
-    return tf.reshape(dynamic(rnn.GRUCell(2), i.sequence(TIME))[0], [BATCH, -1])
+    return tf.reshape(dynamic(rnn.GRUCell(2), i.sequence(TIME))[0], [TIME, BATCH, 2])
 
 
 @case()
@@ -588,12 +606,13 @@ def taught(i, helper=seq2seq.TrainingHelper, project_after=False, baked=False, b
     lengths = tf.placeholder(tf.int32, [i.declared], "target_length")
     cell, state, embedding, batch = decoder_parts(i, batch=lambda: BATCH if baked else tf.shape(target)[0])
     shifted = tf.concat([tf.fill([batch, 1], START), target[:, :-1]], 1)
-    arguments = [tf.nn.embedding_lookup(embedding, shifted), lengths]
+    keep = tf.placeholder_with_default(1.0, [])
+    arguments = [tf.nn.dropout(tf.nn.embedding_lookup(embedding, shifted), keep), lengths]
     arguments += [embedding, 0.25] if helper is seq2seq.ScheduledEmbeddingTrainingHelper else []
     project = tf.layers.Dense(VOCABULARY)
     decoder = seq2seq.BasicDecoder(cell, helper(*arguments), state, None if project_after else project)
     y = seq2seq.dynamic_decode(decoder, impute_finished=True, maximum_iterations=tf.reduce_max(lengths))[0].rnn_output
-    logits = tf.identity(project(y) if project_after else y, "logits")
+    logits = tf.identity(project(tf.nn.dropout(y, keep)) if project_after else y, "logits")
     loss = seq2seq.sequence_loss(logits, target, tf.sequence_mask(lengths, dtype=tf.float32))
     tf.train.GradientDescentOptimizer(0.1).minimize(loss)
     return ["ids", "lengths"]

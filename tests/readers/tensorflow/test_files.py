@@ -105,6 +105,13 @@ def test_a_missing_or_damaged_part_is_named(case, tmp_path, name, file, change, 
         found.read()
 
 
+def test_a_damaged_shard_is_not_read_again_for_a_second_try_at_the_examples(case, tmp_path):
+    found = case("loop_partitioned_variables")
+    (tmp_path / SHARD).write_bytes(b"\1" * (tmp_path / SHARD).stat().st_size)
+    with pytest.raises(lt.Error, match="damaged or cut short"):
+        found.read(example_inputs=found.inputs)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

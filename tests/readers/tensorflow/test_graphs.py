@@ -23,7 +23,7 @@ REFUSED = {
 TRANSLATED = [name for name in all_names() if name not in REFUSED]
 # The direction of each Recurrent node. None of these may be left with a CellStep.
 LAYERS = {
-    "loop_square_projection": ">>", "loop_activations": ">" * 10, "loop_gru_and_rnn": ">" * 6, "loop_layer_norm": ">>",
+    "loop_square_projection": ">>", "loop_activations": ">" * 12, "loop_gru_and_rnn": ">" * 6, "loop_layer_norm": ">>",
     "loop_packed_state": ">>>", "loop_wrappers": ">>", "loop_scan_handwritten": ">", "both_ways_stacked": "<<>>",
     "both_ways_no_lengths": "<<>>", "both_ways_unrolled": "<>", "both_ways_reversed_input_only": ">",
     "fused_no_lengths": ">", "fused_both_ways": "<>", "unrolled_lstm_options": ">>", "unrolled_lengths": ">>>>",

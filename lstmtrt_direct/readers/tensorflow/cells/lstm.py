@@ -100,7 +100,7 @@ def _unclipped(value: Value) -> tuple[Value, float | None]:
 
 def _are_of_one_cell(gates: tuple[_Gate, ...], memory: _Memory) -> bool:
     i, f, g, o = gates
-    epsilons = {part.norm and part.norm.epsilon for part in (*gates, memory)}
+    epsilons = {norm and norm.epsilon for norm in (memory.norm, *(gate.norm for gate in gates))}
     return (
         i.activation == f.activation == o.activation
         and i.activation.name != "linear"
@@ -134,7 +134,7 @@ def _step(
     projection = outputs[1].inputs[1].array if index else None
     projection_clip = _unclipped(outputs[2])[1] if index == 2 else None
     peepholes = [gate.peephole for gate in (i, f, o)]
-    gains = [part.norm.gain for part in (*gates, memory) if part.norm]
+    gains = [norm.gain for norm in (i.norm, f.norm, g.norm, o.norm, memory.norm) if norm]
 
     def make() -> Cell:
         blank = np.zeros(i.outer.width)

@@ -45,7 +45,7 @@ def gate_of(value: Value) -> Gate | None:
     whole, start = unsliced(value)
     activation, inner = activation_of(whole)
     terms = sum_of(inner, start, width)
-    return terms and Gate(activation, terms)
+    return None if terms is None else Gate(activation, terms)
 
 
 def sum_of(value: Value, start: int, width: int) -> Sum | None:

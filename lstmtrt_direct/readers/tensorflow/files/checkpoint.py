@@ -25,28 +25,24 @@ class Checkpoint(Mapping[str, NDArray]):
     """Its keys are the variables that hold numbers."""
 
     def __init__(self, prefix: Path, cleanup: ExitStack) -> None:
-        self.name = prefix.name
+        self.name, self._damage = prefix.name, ""
         parts = {suffix: file for suffix, file in parts_of(prefix).items() if suffix != "meta"}
-        self.is_v1 = "index" not in parts and prefix.is_file()
-        parts = {"v1": prefix} if self.is_v1 else parts
+        if "index" not in parts and prefix.is_file():
+            parts = {"v1": prefix}
         self.files = tuple(parts.values())
         _check_parts(prefix, parts)
         readable = _plainly_named(prefix, parts, cleanup)
         with self._reading():
             self._reader = tensorflow().train.load_checkpoint(str(readable))
             shapes, types = self._reader.get_variable_to_shape_map(), self._reader.get_variable_to_dtype_map()
-        self.holds_objects = _OBJECT_GRAPH in shapes
         self.shapes = {
             name: tuple(shapes[name]) for name in sorted(shapes) if types[name].is_numeric or types[name].is_bool
         }
-        self.loaded: set[str] = set()
 
     def __getitem__(self, name: str) -> NDArray:
         check_tensor_size(f"the variable {name!r}", self.shapes[name])
         with self._reading():
-            array = np.asarray(self._reader.get_tensor(name))
-        self.loaded.add(name)
-        return array
+            return np.asarray(self._reader.get_tensor(name))
 
     def __contains__(self, name: object) -> bool:
         return name in self.shapes
@@ -59,12 +55,15 @@ class Checkpoint(Mapping[str, NDArray]):
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        if self._damage:  # TensorFlow's reader ends the process if it is used again after a failure
+            raise Error(self._damage)
         try:
             yield
         except (tensorflow().errors.OpError, RuntimeError, ValueError, TypeError, LookupError) as error:
             names = ", ".join(file.name for file in self.files)
             detail = " ".join(str(error).split())[:200]
-            raise Error(f"the checkpoint ({names}) is damaged or cut short ({detail}); {_AGAIN}") from None
+            self._damage = f"the checkpoint ({names}) is damaged or cut short ({detail}); {_AGAIN}"
+            raise Error(self._damage) from None
 
 
 def refuse_object_checkpoint(prefix: Path) -> None:

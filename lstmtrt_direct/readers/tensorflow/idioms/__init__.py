@@ -9,6 +9,7 @@ _RULES = (
     formulas.times_one,
     formulas.plain_select,
     formulas.leaky_relu,
+    formulas.swish,
     formulas.hard_sigmoid,
     formulas.layer_norm,
     sequences.length_select,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....schema import Activation, Value, compose, ops
+from ....schema.activation import SIGMOID
 from ..pending import uniform
 from ..probe import concrete_shape, probe
 from ..values import ancestry, behind, is_op, op_of, operands, with_array, with_number
@@ -33,6 +34,14 @@ def leaky_relu(value: Value) -> Value | None:
         found = with_number(scaled, "mul")
         if found and found[0] is x and x.kind == "float" and 0 <= found[1] <= 1:
             return x.activate(Activation(name="leaky_relu", alpha=found[1]))
+    return None
+
+
+def swish(value: Value) -> Value | None:
+    """x * sigmoid(x)"""
+    for x, gate in operands(value, "mul"):
+        if op_of(gate) == ops.Activate(activation=SIGMOID) and gate.inputs[0] is x:
+            return x.activate(Activation(name="silu"))
     return None
 
 

@@ -114,7 +114,7 @@ def _unrolled(
         given = state | dict.fromkeys(counters, count)
         step = substitute([*updates.values(), *elements], given.get)
         for limit in open_limits:
-            olds = [*state.values(), *[0] * len(elements)]
+            olds = [*state.values(), *[body.builder.constant(0)] * len(elements)]
             step = [compose.where(count < limit, new, old).cast(new.kind) for new, old in zip(step, olds)]
         state = dict(zip(updates, step))
         written.append(step[len(updates) :])

@@ -13,7 +13,6 @@ from ....schema.base import kind_of
 from ..declared import port_type, type_name
 from ..graph import Tensor
 from ..shapes import known
-from ..values import number
 from .table import Call, translates
 
 _EXP = Activation(name="exp")
@@ -91,7 +90,7 @@ def activation(call: Call, x: Value) -> Value:
 
 @translates("LeakyRelu")
 def leaky_relu(call: Call, x: Value) -> Value:
-    return x.activate(Activation(name="leaky_relu", alpha=number(np.float32([call.attr("alpha", 0.2)]))))
+    return x.activate(Activation(name="leaky_relu", alpha=call.number("alpha", 0.2)))
 
 
 @translates(*_UNARY)

@@ -8,7 +8,6 @@ from ....schema.base import NDArray
 from ....schema.cell import reorder_gates
 from ..cells.conventions import conventions
 from ..pending import BlockLstm, unavailable
-from ..values import number
 from .table import Call, translates
 
 
@@ -44,8 +43,8 @@ def gru_block_cell(call: Call, x: Value, h: Value, *weights: Value) -> list[Valu
 def _lstm(call: Call, weights: tuple[Value, ...]) -> Cell:
     is_v2 = call.node.op == "BlockLSTMV2"
     order = "ifgo" if is_v2 else "igfo"
-    forget_bias = number(np.float32([call.attr("forget_bias", 0.0 if is_v2 else 1.0)]))
-    clip = number(np.float32([call.attr("cell_clip", 0.0 if is_v2 else 3.0)]))
+    forget_bias = call.number("forget_bias", 0.0 if is_v2 else 1.0)
+    clip = call.number("cell_clip", 0.0 if is_v2 else 3.0)
     kernel, *peepholes, bias = _arrays(weights)
     # The steps of an unrolled cell share their variables, and so one Cell.
     key = (call.node.op, weights[0], weights[-1], *(each.tobytes() for each in peepholes), forget_bias, clip)

@@ -8,6 +8,7 @@ from ....schema import Dim, Value, compose
 from ..graph import IDENTITIES
 from ..pending import Reverse, uniform
 from ..shapes import number_in, numbers_in, sizes_in
+from .baked import loosened_shape
 from .table import Call, Result, translates
 
 
@@ -20,7 +21,7 @@ def identity(call: Call, *inputs: Result) -> tuple[Result, ...]:
 
 @translates("Reshape")
 def reshape(call: Call, x: Value, shape: Value) -> Value:
-    return x.reshape(*sizes_in(shape, "the new shape"))
+    return x.reshape(*loosened_shape(call, x, sizes_in(shape, "the new shape")))
 
 
 @translates("Transpose")

@@ -123,4 +123,5 @@ def local_response_norm(call: Call, x: Value) -> Value:
     channels = np.arange(call.builder.sizes.fix(x.shape[-1], "it counts the channels"))
     check_tensor_size("the window over the channels", [len(channels)] * 2)
     window = np.abs(channels[:, None] - channels) <= call.attr("depth_radius", 5)
-    return x / (call.attr("bias", 1.0) + call.attr("alpha", 1.0) * ((x * x) @ window)) ** call.attr("beta", 0.5)
+    energy = (x * x) @ window
+    return x / (energy * call.number("alpha", 1.0) + call.number("bias", 1.0)) ** call.number("beta", 0.5)

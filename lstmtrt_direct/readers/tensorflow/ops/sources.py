@@ -11,6 +11,7 @@ from ....schema.base import NDArray, TensorType, stored
 from ..declared import entries_of
 from ..pending import Zeros, uniform
 from ..shapes import from_sizes, sizes_in
+from .baked import loosened_lengths
 from .table import Call, translates
 
 _INT32, _INT64 = np.iinfo("int32"), np.iinfo("int64")
@@ -31,7 +32,7 @@ def constant(call: Call) -> Value:
         raise _diverged(call.node.name)
     if array.dtype.kind == "f" and array.ndim > 1 and array.size and not was_variable and not array.any():
         return _zeros(call, array.shape)
-    return call.builder.constant(array)
+    return loosened_lengths(call, call.builder.constant(array))
 
 
 @translates("VariableV2", "Variable", "VarHandleOp")
@@ -81,7 +82,7 @@ def filled_like(call: Call, x: Value) -> Value:
 def _filled(call: Call, sizes: Sequence[Dim], entry: Value) -> Value:
     if entry.kind == "float" and len(sizes) > 1 and uniform(entry) == 0:
         return _zeros(call, sizes)
-    return entry.broadcast(*sizes)
+    return loosened_lengths(call, entry.broadcast(*sizes))
 
 
 def _zeros(call: Call, sizes: Sequence[Dim]) -> Value:

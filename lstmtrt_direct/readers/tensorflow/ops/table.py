@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from ...._errors import Unsupported
 from ....schema import Builder, Value
 from ..graph import TfNode
+from ..values import number
 
 if TYPE_CHECKING:
     from ..reading import Reading
@@ -39,6 +42,10 @@ class Call:
 
     def attr(self, name: str, *default: Any) -> Any:
         return self.node.attr(name, *default)
+
+    def number(self, name: str, default: float) -> float:
+        """A float attribute, as its author typed it."""
+        return number(np.array(self.attr(name, default), "float32"))
 
 
 @dataclass(frozen=True)
