@@ -146,6 +146,19 @@ def test_a_cause_must_hold_for_every_row():
     assert causes(port, [y]) == []
 
 
+def test_directions_of_different_kinds_are_searched_too():
+    builder, rng = Builder(), np.random.default_rng(0)
+    x = builder.input("x", "float32", [4, 2, 3])
+    forward = compose.recurrent(random_cell(rng, "lstm", 3, 5), x)
+    backward = compose.recurrent(random_cell(rng, "gru", 3, 5), x, reverse=True)
+    model = builder.finish([("y", value) for value in (*forward, *backward)], source="a test")
+    inputs = rng.standard_normal((4, 2, 3))
+    y, h, c, *rest = lt.reference(model)(inputs)
+    assert [cause["kind"] for cause in lt.verify(model, inputs, (y, c, h, *rest)).to_dict()["causes"]] == [
+        "states_swapped"
+    ]
+
+
 def test_one_value_is_too_little_to_estimate_from():
     port = Port(sizes=(1, 1, 3, 1), directions=1, states_out=False)
     assert causes(port, port.outputs(second_bias=0.3)) == []

@@ -75,7 +75,7 @@ class _Replay:
             arounds = [mistake.arounds[path] for mistake in self._mistakes if path in mistake.arounds]
             if not known or arounds or op is not node.op or any(value in fresh for value in node.inputs):
                 arrays = [fresh[value] if value in fresh else known[value] for value in node.inputs]
-                fresh.update(zip(node.outputs, self._run_node(arounds, path, op, arrays)))
+                fresh.update(zip(node.outputs, self._run_node(arounds, path, op, arrays), strict=True))
         return [fresh[value] if value in fresh else known[value] for value in graph.outputs]
 
     def _run_node(self, arounds: Sequence[Around], path: Path, op: ops.Op, inputs: Arrays) -> Arrays:

@@ -37,12 +37,12 @@ def _to_fp16(x: NDArray) -> NDArray:
 def roundings(trial: Trial, expected: Stacked) -> Iterator[Mistake]:
     tf32 = (
         "The expected outputs carry plain rounding to 11 bits: TF32 products, or fp16 with float32 outputs.",
-        "Rounding is no porting mistake. For true fp32, clear TensorRT's TF32 and FP16 flags, or allow_tf32 in PyTorch; "
+        "For true fp32, clear TensorRT's TF32 and FP16 flags, or allow_tf32 in PyTorch; "
         "TensorRT-RTX uses TF32 regardless. To accept it, verify with precision='tf32' or 'fp16'.",
     )
     fp16 = (
         "The expected outputs carry plain fp16 rounding.",
-        "Rounding is no porting mistake. Compute in fp32 to remove it, or verify with precision='fp16' to accept it.",
+        "Compute in fp32 to remove it, or verify with precision='fp16' to accept it.",
     )
     kind, (finding, fix) = ("fp16_rounding", fp16) if holds_fp16(expected) else ("tf32_rounding", tf32)
     products = [path for path, node in nodes_with_paths(trial.graph) if isinstance(node.op, _PRODUCTS)]

@@ -23,11 +23,12 @@ def _setting(**fields: object) -> Edit:
 def directions_swapped(trial: Trial) -> Iterator[Mistake]:
     kind, pairs = "directions_swapped", [layer for layer in trial.layers if len(layer) == 2]
     partners = [(site, other) for a, b in pairs for site, other in ((a, b), (b, a))]
+    alike = [(site, other) for site, other in partners if site.cell.kind == other.cell.kind]
     yield Mistake(
         kind,
         "The directions are swapped: each runs with the other's weights.",
         "Load the forward weights into the forward direction. In add_rnn_v2, layer_index = 2 * layer + direction.",
-        {site.path: _setting(cell=other.cell) for site, other in partners},
+        {site.path: _setting(cell=other.cell) for site, other in alike},
     )
     finding = "The directions are swapped in the results: the backward one comes first."
     fix = "Join the forward results first, then the backward ones."
@@ -39,9 +40,7 @@ def directions_swapped(trial: Trial) -> Iterator[Mistake]:
         and any([held.get(value) for value in node.inputs] == [{(a, "y")}, {(b, "y")}] for a, b in partners)
     }
     yield Mistake(kind, finding, fix, arounds=joins)
-    exchanged = {
-        site.path: _setting(cell=other.cell, reverse=other.direction == "backward") for site, other in partners
-    }
+    exchanged = {site.path: _setting(cell=other.cell, reverse=other.direction == "backward") for site, other in alike}
     yield Mistake(kind, finding, fix, exchanged, common=not joins)
 
 
