@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
@@ -69,14 +70,19 @@ def _chosen(stacks: Mapping[str, Stack], wanted: str | None, names: list[str]) -
             f"no tensor is named like a recurrent weight (weight_ih_l0); there are {_listed(names) or 'none'}. "
             "Load them into their module and give that, or file.py:function"
         )
-    fitting = [wanted] if wanted in stacks else [each for each in stacks if not wanted or f".{wanted}." in f".{each}."]
+    # Wrappers, such as state_dict.module, stand in front of every stack.
+    levels = zip(*(prefix.split(".") for prefix in stacks))
+    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+    exact = [".".join([*shared[:count], wanted]) for count in range(len(shared) + 1)] if wanted is not None else []
+    fitting = [each for each in exact if each in stacks][:1]
+    fitting = fitting or [each for each in stacks if not wanted or f".{wanted}." in f".{each}."]
     if len(fitting) != 1:
         problem = f"{len(fitting)} recurrent stacks" + (f" that match {wanted!r}" if wanted else "")
         raise Error(
             f"there are {problem}; state submodule as one of {_listed([repr(each) for each in fitting or stacks])}, "
             "or give the whole module"
         )
-    return fitting[0] or "", stacks[fitting[0] or ""]
+    return fitting[0], stacks[fitting[0]]
 
 
 def _layers(builder: Builder, tensors: Mapping[str, Stored], stack: Stack, facts: BareFacts) -> list[list[Cell]]:

@@ -1,5 +1,6 @@
 """The model's own tensors, and PyTorch's help with the ops that the table lacks."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from ..._errors import Error
 from ..._limits import check_tensor_size
 from ...schema import Value
-from ...schema.base import NDArray
+from ...schema.base import NDArray, TensorType, kind_of
 from .context import Context
 from .tensor import Tensor, kind_of_dtype
 
@@ -43,17 +44,26 @@ class Constants:
 
     def tensor(self, cx: Context, real: Any) -> Tensor:
         if id(real) not in self._known:
-            name = self._named[id(real)][0] if id(real) in self._named else "a tensor"
-            array = to_array(real, name)
-            # A buffer may be a mask, and masks are written with infinities.
-            is_weight = id(real) in self._weights or "running_" in name
-            if array.dtype.kind == "f" and (~np.isfinite(array) if is_weight else np.isnan(array)).any():
-                raise Error(f"{name} holds NaN or infinite values; use weights saved before training diverged")
-            self._known[id(real)] = real, Tensor.of(cx.builder.constant(array), dtype_name(real.dtype))
+            self._known[id(real)] = real, Tensor.of(self._value(cx, real), dtype_name(real.dtype))
         tensor = self._known[id(real)][1]
         if tensor.value.builder is not cx.builder:  # it was first used in an earlier call
             self._known[id(real)] = real, Tensor.of(cx.value(tensor), tensor.dtype)
         return self._known[id(real)][1]
+
+    def _value(self, cx: Context, real: Any) -> Value:
+        name = self._named[id(real)][0] if id(real) in self._named else "a tensor"
+        array = to_array(real, name)
+        # A buffer may be a mask, and masks are written with infinities.
+        is_weight = id(real) in self._weights or "running_" in name
+        try:
+            if array.dtype.kind == "f" and (~np.isfinite(array) if is_weight else np.isnan(array)).any():
+                raise Error(f"{name} holds NaN or infinite values; use weights saved before training diverged")
+            return cx.builder.constant(array)
+        except Error as error:
+            if id(real) in self._named:
+                raise
+            # torch.FloatTensor(2, 3) holds anything until the code fills it.
+            return cx.untranslated(TensorType(kind=kind_of(array.dtype), shape=array.shape), str(error))
 
     def unused(self) -> list[str]:
         return [name for key, (name, _) in self._named.items() if key in self._weights and key not in self._known]
@@ -65,6 +75,8 @@ def mapped(item: Any, change: Callable[[Any], Any]) -> Any:
         return {key: mapped(part, change) for key, part in item.items()}
     if isinstance(item, list | tuple):
         parts = [mapped(part, change) for part in item]
+        if isinstance(item, torch.Size) and all(map(operator.is_, parts, item)):
+            return item
         return parts if isinstance(item, list) else tuple(parts)
     return change(item)
 

@@ -30,6 +30,8 @@ _KEEP_THE_ENTRIES = {
     "detach_",
     "requires_grad_",
 }
+_SEE_MEMORY = {"as_strided", "as_strided_", "stride", "storage_offset", "data_ptr", "untyped_storage", "set_"}
+_PYTHON_TYPES = {float: "float64", int: "int64", bool: "bool"}
 
 
 class Dispatcher:
@@ -63,6 +65,8 @@ class Dispatcher:
             return self.constants.tensor(self.cx, torch.from_numpy(np.array(item)))
         if isinstance(item, np.generic):
             return item.item()
+        if isinstance(item, type):
+            return _PYTHON_TYPES.get(item, item.__name__)
         return dtype_name(item) if isinstance(item, torch.dtype) else item
 
     def _translated(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -127,12 +131,12 @@ class Dispatcher:
         try:
             values = [cx.value(each) for each in given]
             constant = all(value.array is not None for value in values) and "out" not in kwargs
-            constant = constant and not has_tag(name, "nondeterministic_seeded")
+            constant = constant and name not in _SEE_MEMORY and not has_tag(name, "nondeterministic_seeded")
             real_args, real_kwargs = mapped((args, kwargs), lambda each: self._real(each, constant))
             with torch.random.fork_rng(devices=[]):
                 before = torch.get_rng_state()
                 results = original(*real_args, **real_kwargs)
-                constant = constant and torch.equal(before, torch.get_rng_state())
+                constant = constant and results is not None and torch.equal(before, torch.get_rng_state())
         except (Error, RuntimeError, TypeError, ValueError, IndexError):
             raise Unsupported(problem) from None
         # What an entry-by-entry op gives has a known shape, so it only matters if an output depends on it.

@@ -70,10 +70,6 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         if not python_api.stands_for_itself(name) and inspect.isfunction(func) and func not in self._entered:
             return self._enter(func, args, kwargs)
-        if isinstance(func, torch.ScriptFunction | torch.ScriptMethod):
-            return self.run_script(func, args, kwargs)
-        if not name or not callable(func):
-            raise Unsupported(f"{func} cannot be followed")
         inner_args, inner_kwargs = self.inward((list(args), kwargs))
         result = python_api.call(self.dispatcher, name, func, inner_args, inner_kwargs)
         if args and isinstance(args[0], Proxy) and result is args[0].traced:
@@ -112,8 +108,6 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 return leaf
             return Proxy(leaf, [max(self.cx.sizes.example(size) or 0, size != 0) for size in leaf.shape])
 
-        if isinstance(item, torch.Size):
-            return item
         return type(item)(*map(self.outward, item)) if hasattr(item, "_fields") else mapped(item, wrapped)
 
 
@@ -150,7 +144,7 @@ def _unwrapped_result(recorder: Recorder, result: Any) -> Any:
 
 def _uncompiled() -> AbstractContextManager[object]:
     """Parts under torch.compile run as plain Python. Where nothing is compiled, the slow import is spared."""
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()  # type: ignore[no-any-return]
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 @contextmanager

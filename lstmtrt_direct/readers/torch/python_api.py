@@ -140,6 +140,12 @@ def _deep_copy(dispatch: Dispatcher, x: Tensor, memo: object) -> Any:
     return dispatch("clone", x)
 
 
+@_method("data=")
+def _set_data(dispatch: Dispatcher, x: Tensor, other: Any) -> None:
+    source = dispatch.internal(other)
+    x.memory, x.dtype = source.memory, source.dtype
+
+
 @_method("is_contiguous")
 def _is_contiguous(dispatch: Dispatcher, x: Tensor, **options: object) -> bool:
     return True  # code asks only to choose between ways to the same entries
@@ -156,7 +162,7 @@ def _type(dispatch: Dispatcher, x: Tensor, dtype: Any = None, non_blocking: bool
 def _new(dispatch: Dispatcher, x: Tensor, *args: Any, **placement: object) -> Any:
     if all(isinstance(each, int | Size) for each in args):
         return dispatch("new_zeros", x, args or [0])
-    return dispatch("new_zeros" if isinstance(args[0], tuple) else "new_tensor", x, args[0])
+    return dispatch("new_zeros" if isinstance(args[0], torch.Size) else "new_tensor", x, args[0])
 
 
 @_method("__getitem__")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ def as_python(cx: Context, dim: Dim) -> Size | int:
 def _as_dim(other: Any) -> Dim | None:
     if isinstance(other, Size):
         return other.dim
-    return int(other) if isinstance(other, int) or type(other).__name__.startswith(("int", "uint")) else None
+    return int(other) if isinstance(other, Integral) else None
 
 
 def _as_number(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
@@ -92,6 +93,11 @@ class Size(torch.SymInt):  # type: ignore[misc]
 
     def __format__(self, specification: str) -> str:
         return format(self.cx.sizes.example(self.dim) or 0, specification)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Code that asks isinstance(size, int) must take the branch that it takes for a real size."""
+        return int
 
     @property
     def node(self) -> Any:

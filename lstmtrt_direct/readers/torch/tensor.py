@@ -110,6 +110,8 @@ def _written_through(view: Callable[[Value], Value], old: Value, new: Value) -> 
     # A stand-in keeps the ops from being folded away where `old` is a constant.
     shown = view(old.builder.subgraph().input("base", STORED_TYPE[old.kind], old.shape))
     steps = [value.node.op for value in ancestors([shown]) if value.node]
+    if not all(isinstance(op, ops.Reshape | ops.Transpose | ops.Slice) for op in steps):
+        return Undetermined()
     before = [old]
     for op in steps[:-1]:
         before.append(old.builder.apply(op, before[-1])[0])
@@ -120,8 +122,6 @@ def _written_through(view: Callable[[Value], Value], old: Value, new: Value) -> 
             new = new.transpose(*map(op.order.index, range(new.rank)))
         elif isinstance(op, ops.Slice):
             new = _spliced(whole, op, new)
-        else:
-            return Undetermined()
     return new
 
 

@@ -130,6 +130,7 @@ def test_other_tensors_are_named_and_a_stack_can_be_chosen():
             lt.read(weights, **facts)
     assert_reads(weights, encoder, batch_first=True, submodule="module.encoder.rnn")
     assert_reads(weights, decoder, batch_first=True, submodule="decoder")
+    assert_reads(weights | decoder.state_dict(prefix="module.rnn."), decoder, batch_first=True, submodule="rnn")
 
 
 def test_a_cells_weights_run_over_a_sequence():

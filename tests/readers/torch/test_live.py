@@ -119,6 +119,9 @@ def shared_or_not(x):
         (lambda x: torch.add(x, x, out=torch.empty(0)), "this form of it has no translation"),
         (lambda x: x.view(torch.int32), "aten::view"),
         (lambda x: F.max_pool1d(x, 2, return_indices=True), "indices of max pooling"),
+        (lambda x: x * torch.eye(6).T.as_strided([6], [1]), "aten::as_strided"),
+        (lambda x: x * torch.from_numpy(np.full(6, np.nan)), "a tensor holds NaN"),
+        (lambda x: (x.__setitem__((0, x.argmax() % 7), 0), x), "may share memory"),
         (swallowing, "taken from a tensor's entries"),
         (shared_or_not, "may share memory"),
         (lambda x: x.view(5, 5), r"test_live\.py:\d+: the numbers of entries"),
@@ -163,6 +166,32 @@ def test_values_that_stay_tensors_or_are_never_used_are_no_obstacle():
         )
 
     check(Function(forward), X, (floats(2, 9, 6),))
+
+
+def refilled(x):
+    junk = torch.from_numpy(np.full(6, np.nan, np.float32))
+    return x + junk.fill_(2)
+
+
+def reassigned(x):
+    scale = torch.ones(6)
+    scale.data = scale.data * 3
+    return x * scale
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 if isinstance(x.size(1), int) else x,
+        lambda x: (x.to(int), x.to(bool), torch.ones(2, dtype=float) * x[0, 0, 0]),
+        lambda x: (x.new((1, 2)), x.new(x.shape).fill_(1), x.new(x.size(0), 2).zero_()),
+        lambda x: torch.cat([x[:, 7:], x[:, :0], x], 1),
+        refilled,
+        reassigned,
+    ],
+)
+def test_corners_of_the_python_interface(function):
+    check(Function(function), X)
 
 
 class OldStyle(nn.Module):

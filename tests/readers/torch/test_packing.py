@@ -140,6 +140,7 @@ WAYS_TO_PACK = {
     "sorted by hand": sorted_by_hand,
     "ops on the packed data": on_the_data,
     "twice": twice,
+    "shorter indices": lambda layer, x, lengths: x.gather(2, encode(layer, x, lengths).argmax(2, keepdim=True)).mean(1),
     "tolist": lambda layer, x, lengths: encode(layer, x, lengths.tolist()).mean(1),
     "numpy": lambda layer, x, lengths: encode(layer, x, lengths.data.cpu().numpy()).mean(1),
     "int32": lambda layer, x, lengths: encode(layer, x, lengths.int().view(-1).to("cpu")).mean(1),

@@ -1,6 +1,7 @@
 """Whole models as TorchScript files, exported programs and file.py:function."""
 
 import runpy
+from typing import Optional
 
 import numpy as np
 import pytest
@@ -92,6 +93,30 @@ def test_whole_models(name, front_end):
 def test_whole_models_as_networks(name, on):
     kind, *calls = MODELS[name]
     check(randomized(kind()), *calls, on=on)
+
+
+class Builtins(nn.Module):
+    sizes: list[int]
+
+    def __init__(self):
+        super().__init__()
+        self.sizes = [1, 2]
+
+    def forward(self, x, scale: Optional[torch.Tensor] = None):  # noqa: UP045 (TorchScript)
+        with torch.no_grad():
+            parts = {"first": x[:, 0], "peak": x.max(dim=1).values}
+        steps: list[torch.Tensor] = []
+        while len(steps) < sum(self.sizes):
+            steps += [parts["peak"] * len(steps)]
+        for n, name in enumerate(parts.keys()):
+            steps.append(parts[name].to(x.dtype) + n)
+        if scale is None and isinstance(x, torch.Tensor) and list(x.shape[2:]) == [6]:
+            steps = steps[::2]
+        return torch.stack(steps) * float(x.sum()) / max(x.dim(), 2), torch.zeros(x.size(1) // 2, dtype=torch.long)
+
+
+def test_torchscripts_own_operations():
+    check(Builtins(), (floats(3, 7, 6),), (floats(2, 4, 6),), front_end="script")
 
 
 class Streaming(nn.Module):

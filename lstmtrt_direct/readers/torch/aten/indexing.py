@@ -63,11 +63,20 @@ def slice_(
     length = x.shape[x.axis(dim)]
     if start is not None and end == start + 1:
         cx.visit(length, start)
+    if _empty_in_the_example(cx, length, start, end):
+        start, end, _ = (
+            None if each is None else cx.fix(each, "a slice of it is empty") for each in (start, end, length)
+        )
     # table[:time] is exactly as long as time, which keeps later sizes simple, as long as the table lasts.
     prefix = start in (None, 0) and step == 1 and isinstance(length, int)
     if prefix and isinstance(end, Symbolic) and dims.bounds(end)[0] >= 0 and _within(cx, end, length):
         return x.narrow(dim, 0, end)
     return x.slice(dim, start, end, step)
+
+
+def _empty_in_the_example(cx: Context, length: Dim, start: Dim | None, end: Dim | None) -> bool:
+    size, first, last = (None if each is None else cx.sizes.example(each) for each in (length, start, end))
+    return size is not None and end != 0 and not range(size)[first:last]
 
 
 def _within(cx: Context, end: Dim, length: Dim) -> bool:
@@ -119,7 +128,7 @@ def one_hot(cx: Context, x: Value, num_classes: Dim = -1) -> Value:
 @op("gather")
 def gather(cx: Context, x: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Value:
     for axis, size in enumerate(index.shape):
-        if axis != x.axis(dim) and cx.sizes.example(size - x.shape[axis]) != 0:
+        if axis != x.axis(dim) and (cx.sizes.example(size - x.shape[axis]) != 0 or cx.depends_on_data(size)):
             x = x.narrow(axis, 0, size)  # PyTorch lets the indices be smaller than the data
     return x.apply(ops.GatherAlong(axis=x.axis(dim)), index)
 
@@ -204,6 +213,8 @@ def scatter(
         return cx.inverses[index]
     for other, size in enumerate(index.shape):
         if other != axis:
+            if cx.depends_on_data(size - x.shape[other]):
+                raise Unsupported("its indices may be shorter than its data, depending on the lengths")
             cx.sizes.same(x.shape[other], size, "the other axes of scatter's data and indices")
         if values.rank:
             values = values.narrow(other, 0, size)

@@ -5,7 +5,7 @@ from typing import Any
 from ....schema import Value
 from ..context import Context
 from ..table import Group
-from ..tensor import DTYPES, Memory, Tensor, kind_of_dtype
+from ..tensor import Memory, Tensor, kind_of_dtype
 
 op = Group("Types")
 
@@ -13,6 +13,7 @@ _SHORTHANDS = {
     "bool": "bool", "byte": "uint8", "char": "int8", "short": "int16", "int": "int32", "long": "int64",
     "half": "float16", "bfloat16": "bfloat16", "float": "float32", "double": "float64",
 }  # fmt: skip
+_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _NARROW_INTEGERS = {"uint8": (0, 256), "int8": (-128, 256), "int16": (-32768, 65536)}
 
 
@@ -40,7 +41,7 @@ def _as_type(cx: Context, x: Tensor, dtype: str, copy: bool = False) -> Tensor:
 @op("to", "type_as", "cpu", "cuda", "pin_memory")
 def to(cx: Context, x: Tensor, *targets: Any, copy: bool = False, **named: Any) -> Tensor:
     given = [each.dtype if isinstance(each, Tensor) else each for each in (*targets, *named.values())]
-    types = [each for each in given if isinstance(each, str) and (each in DTYPES or "complex" in each or "8" in each)]
+    types = [each for each in given if isinstance(each, str) and each.partition(":")[0] not in _DEVICES]
     flags = [each for each in targets if isinstance(each, bool)]  # non_blocking, copy
     return _as_type(cx, x, types[0] if types else x.dtype, copy or flags[1:] == [True])
 
