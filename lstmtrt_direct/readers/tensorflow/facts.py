@@ -39,7 +39,7 @@ class GraphFacts(Facts):
 def check_facts(facts: GraphFacts, model: Model) -> None:
     nodes = list(model.graph.walk())
     cells = [(node.place, node.op.cell) for node in nodes if isinstance(node.op, ops.Recurrent | ops.CellStep)]
-    lstms = [
+    lstms: list[tuple[str, tuple[float | None, ...]]] = [
         (place, (cell.conventions.forget_bias, cell.cell_clip, cell.projection_clip))
         for place, cell in cells
         if cell.kind == "lstm"

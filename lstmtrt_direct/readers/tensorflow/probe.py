@@ -1,6 +1,6 @@
 """Evaluates a few traced values on made-up numbers, to learn what they compute whatever their spelling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,10 +16,9 @@ def concrete_shape(value: Value) -> tuple[int, ...]:
     return tuple(_concrete(size) for size in value.shape)
 
 
-def probe(root: Value, given: Mapping[Value, NDArray]) -> NDArray | None:
-    """None if the value depends on more than what is given."""
-    found = dict(given)
-    for value in ancestry([root], lambda each: () if each in given else each.inputs):
+def probe(root: Value, found: dict[Value, NDArray]) -> NDArray | None:
+    """None if the value depends on more than what is in `found`, which gains all that is computed on the way."""
+    for value in ancestry([root], lambda each: () if each in found else each.inputs):
         if value not in found:
             if (entries := _evaluated(value, [found[each] for each in value.inputs])) is None:
                 return None

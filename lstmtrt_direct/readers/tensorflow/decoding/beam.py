@@ -18,7 +18,7 @@ from .inference import altered, counts_steps, endings, feedback, initial_parts, 
 from .layout import Decoder
 from .step import Search, Step, decode, limit_and_bound
 
-_TRIALS = 4
+_TRIAL_ROWS = 16
 _NOT_AVAILABLE = "of a beam search, only the predicted ids, the scores and the lengths are available"
 _ROLES = {"float": "log_probs", "int": "lengths", "bool": "finished"}
 _RANKING = "how it ranks the beams (a coverage penalty is one such change)"
@@ -90,7 +90,8 @@ class _Trials:
         finished = body.current(decoder.finished)
         shaped = [old for old in map(body.current, decoder.frame.variables) if old.shape == finished.shape]
         generator = np.random.default_rng(0)
-        beams = [_made_up(generator, concrete_shape(logits), end_token) for _ in range(_TRIALS)]
+        shape = concrete_shape(logits)
+        beams = [_made_up(generator, shape, end_token) for _ in range(0, _TRIAL_ROWS, shape[0])]
         self._expected = [_search_step(each, end_token, penalty) for each in beams]
         # Each variable is taken for the part of the search's state that has its type, until it proves otherwise.
         roles = {old: _ROLES[old.kind] for old in shaped}

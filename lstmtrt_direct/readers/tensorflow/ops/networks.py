@@ -123,5 +123,5 @@ def local_response_norm(call: Call, x: Value) -> Value:
     channels = np.arange(call.builder.sizes.fix(x.shape[-1], "it counts the channels"))
     check_tensor_size("the window over the channels", [len(channels)] * 2)
     window = np.abs(channels[:, None] - channels) <= call.attr("depth_radius", 5)
-    energy = (x * x) @ window
+    energy: Value = (x * x) @ window
     return x / (energy * call.number("alpha", 1.0) + call.number("bias", 1.0)) ** call.number("beta", 0.5)
