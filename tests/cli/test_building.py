@@ -105,7 +105,9 @@ def test_a_plan_is_run_and_verified(lstmtrt):
 
 @pytest.mark.gpu
 def test_bench_times_a_model(lstmtrt):
-    assert len(lstmtrt("bench stack.safetensors --example 2x6x5 --json").data) > len(["ok", "warnings"])
+    data = lstmtrt("bench stack.safetensors --example 2x6x5 --json").data
+    assert data["inputs"] == "(2, 6, 5)"
+    assert min(row["microseconds"]["median"] for row in data["rows"]) > 0
 
 
 @pytest.mark.parametrize(

@@ -12,15 +12,18 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.runtime.plan import PlanInfo
+from lstmtrt_direct.schema import Cell
 from lstmtrt_direct.schema.base import with_sizes
 from lstmtrt_direct.schema.op import OPS
 from lstmtrt_direct.schema.portable import MODEL_KEY, VERSION_KEY
 from tests.fuzzing import ROUNDS, mutated_bytes, mutated_json, run_capped
 from tests.models import stack_model
-from tests.support import DATA, RUNNERS, assert_matches, load_io, make_runner
+from tests.support import DATA, ROOT, RUNNERS, assert_matches, load_io, make_runner
 
 FORMAT_1 = DATA / "portable" / "format1.safetensors"
 INPUTS, OUTPUTS = load_io(DATA / "portable" / "format1.io.npz")
+SCHEMA_OPS = {name: op for name, op in OPS.items() if op.__module__.startswith("lstmtrt_direct.schema.")}
 FIRST_CALL = tuple(x[0] for x in INPUTS)
 
 
@@ -49,7 +52,13 @@ def test_tensorrt_builds_every_op():
 
 def test_every_op_is_in_a_kept_file():
     kept = {type(n.op).__name__ for path in FORMAT_1.parent.glob("*.safetensors") for n in lt.read(path).graph.walk()}
-    assert kept == {name for name, op in OPS.items() if op.__module__.startswith("lstmtrt_direct.schema.")}
+    assert kept == set(SCHEMA_OPS)
+
+
+def test_the_manual_names_every_op_and_field():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "file-format.md").read_text()))
+    fields = {field for each in (lt.Model, Cell, PlanInfo, *SCHEMA_OPS.values()) for field in each.model_fields}
+    assert {*SCHEMA_OPS, *fields} - words == {"source_files"}  # which is never saved
 
 
 def test_saving_again_changes_nothing(tmp_path):

@@ -55,7 +55,7 @@ def pool(net: Network, op: ops.Pool, inputs: Sequence[Value], result: TensorType
 def _without_dilation(op: ops.ConvolveTransposed) -> ops.ConvolveTransposed:
     """The same op, with zeros between the taps of its kernel."""
     kernel = np.zeros((*op.kernel.shape[:2], *map(dims.fixed, op.uncropped([1] * len(op.dilations)))), np.float32)
-    kernel[(..., *(slice(None, None, dilation) for dilation in op.dilations))] = op.kernel
+    kernel[tuple(slice(None, None, step) for step in (1, 1, *op.dilations))] = op.kernel
     return op.model_copy(update={"kernel": kernel, "dilations": (1,) * len(op.dilations)})
 
 
