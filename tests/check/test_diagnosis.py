@@ -5,7 +5,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.check.comparison.trial import Trial
-from lstmtrt_direct.check.diagnosis import search
+from lstmtrt_direct.check.diagnosis import rounding, search
 from lstmtrt_direct.schema import Builder, Conventions, compose
 from tests.check.ports import Port, fp16, tf32
 from tests.models import random_cell
@@ -157,6 +157,12 @@ def test_directions_of_different_kinds_are_searched_too():
     assert [cause["kind"] for cause in lt.verify(model, inputs, (y, c, h, *rest)).to_dict()["causes"]] == [
         "states_swapped"
     ]
+
+
+def test_a_few_large_errors_that_point_alike_are_no_proof_of_rounding():
+    rounding_error = np.full(100, 1e-7)
+    rounding_error[:3] = 1e-3, -2e-3, 1e-3
+    assert not rounding.is_like(2 * rounding_error, rounding_error, in_fp16=False)
 
 
 def test_one_value_is_too_little_to_estimate_from():

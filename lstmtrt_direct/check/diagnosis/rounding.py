@@ -78,4 +78,6 @@ def is_like(error: NDArray, rounding_error: NDArray, *, in_fp16: bool) -> bool:
     if not 0 < size <= _LARGEST_RATIO * rounding_size:
         return False
     cosine = error @ rounding_error / (size * rounding_size)
-    return in_fp16 or bool(cosine >= max(_LEAST_COSINE, _LEAST_DEVIATIONS / np.sqrt(np.count_nonzero(rounding_error))))
+    # How many normal numbers would spread as evenly. Behind a softmax, a handful carry the whole error.
+    count = min(3 * rounding_size**4 / np.sum(rounding_error**4), np.count_nonzero(rounding_error))
+    return in_fp16 or bool(cosine >= max(_LEAST_COSINE, _LEAST_DEVIATIONS / np.sqrt(count)))
