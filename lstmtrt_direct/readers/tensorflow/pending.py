@@ -12,6 +12,8 @@ from ...schema.op import Op
 from ...schema.sizes import Sizes
 from .values import behind, number, op_of, port_of
 
+DECODED_STEPS = "decoded_steps_"  # how the name of the time axis of a Padded op starts
+
 
 class Pending(Op):
     abstract: ClassVar[bool] = True

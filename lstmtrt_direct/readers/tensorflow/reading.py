@@ -8,7 +8,7 @@ from ...schema import Builder, Cell, Dim, Value, dims
 from ...schema.base import Kind
 from .facts import GraphFacts
 from .graph import Tensor, TfGraph
-from .pending import unavailable
+from .pending import DECODED_STEPS, unavailable
 from .variables import Variables
 
 _SCRATCH = "open_size_"
@@ -42,7 +42,7 @@ class Reading:
         return self.loose[-1]
 
     def padded_steps(self, max_length: int) -> Dim:
-        steps = dims.symbol(f"decoded_steps_{len(self.padded)}")
+        steps = dims.symbol(f"{DECODED_STEPS}{len(self.padded)}")
         self.padded[steps] = max_length
         return steps
 

@@ -1,4 +1,4 @@
-"""Writes old_0_12.tar.xz or old_1_4.tar.xz, whichever TensorFlow runs it: graphs in the spellings of that release."""
+"""Writes old_0_12.tar.xz, old_1_4.tar.xz or old_1_8.tar.xz, according to the TensorFlow release that runs it."""
 
 import json
 import tarfile
@@ -55,6 +55,19 @@ def greedy(x, lengths):
     return y.sample_id, counts, y.rnn_output
 
 
+def dense_after_greedy(x, lengths):
+    return tf.nn.softmax(tf.layers.dense(greedy(x, lengths)[2], 3))
+
+
+def beam_search(x, lengths):
+    seq2seq, start = tf.contrib.seq2seq, tf.fill(tf.shape(x)[:1], 1)
+    state = seq2seq.tile_batch(tf.nn.dynamic_rnn(cells.GRUCell(4), x, lengths, dtype=tf.float32)[1], 3)
+    embedding = tf.get_variable("embedding", [5, 3])
+    decoder = seq2seq.BeamSearchDecoder(cells.GRUCell(4), embedding, start, 2, state, 3, tf.layers.Dense(5), 0.7)
+    y, final, counts = seq2seq.dynamic_decode(decoder, maximum_iterations=4)
+    return y.predicted_ids, final.lengths, counts
+
+
 def write_case(build, folder):
     folder.mkdir()
     with tf.Graph().as_default(), tf.Session() as session:
@@ -78,7 +91,8 @@ def flattened(nest):
 
 
 def main():
-    builds = [dynamic, unrolled, both_ways, layer_norm, block_cells] + [greedy] * (VERSION != "0_12")
+    layers = [dynamic, unrolled, both_ways, layer_norm, block_cells]
+    builds = {"0_12": layers, "1_4": [*layers, greedy], "1_8": [dense_after_greedy, beam_search]}[VERSION]
     packed = Path(__file__).with_name(f"old_{VERSION}.tar.xz")
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(str(packed), "w:xz", preset=9) as archive:
         for build in builds:

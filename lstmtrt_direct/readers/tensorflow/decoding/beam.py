@@ -1,6 +1,8 @@
 """BeamSearchDecoder. Its search is some hundred ops, which are checked by what they compute on made-up beams."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from ..ops.tensor_arrays import Stacked
 from ..pending import BeamChoices, TopK, unavailable, uniform
 from ..probe import concrete_shape, probe
 from ..values import ancestry, behind, op_of, with_number
-from .inference import altered, counts_steps, endings, feedback, initial_parts, time_major
+from .inference import altered, counts_steps, endings, feedback, time_major, without_limit
 from .layout import Decoder
 from .step import Search, Step, decode, limit_and_bound
 
@@ -25,7 +27,9 @@ _RANKING = "how it ranks the beams (a coverage penalty is one such change)"
 
 
 def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
-    tokens, end_token, limits, _ = endings(body, decoder)
+    tokens, end_token, limits, rest = endings(body, decoder)
+    if not all(part.rank for part in rest):
+        raise altered("when it stops")
     logits, penalty = _logits_and_penalty(tokens)
     width = dims.fixed(logits.shape[1])
     body.reading.facts.confirm("beam_width", width, "the decoder")
@@ -95,11 +99,13 @@ class _Trials:
         self._expected = [_search_step(each, end_token, penalty) for each in beams]
         # Each variable is taken for the part of the search's state that has its type, until it proves otherwise.
         roles = {old: _ROLES[old.kind] for old in shaped}
+        updates = {old: body.updated(body.variables[old]) for old in shaped}
+        updates[finished] = reduce(operator.or_, without_limit(updates[finished]))
         for _ in shaped:
             self._given = [
                 {logits: each["logits"], **{old: each[role] for old, role in roles.items()}} for each in beams
             ]
-            proven = {old: role for old, role in roles.items() if self.gives(body.updated(body.variables[old]), role)}
+            proven = {old: role for old, role in roles.items() if self.gives(updates[old], role)}
             if proven == roles:
                 break
             roles = proven
@@ -119,7 +125,9 @@ def _check_start(body: Body, roles: Mapping[Value, str]) -> None:
         shape = concrete_shape(old)
         is_dead = np.broadcast_to(np.arange(shape[1]) > 0, shape)
         expected = {"finished": is_dead, "log_probs": np.where(is_dead, -np.inf, 0), "lengths": np.zeros(shape, int)}
-        if not all(_agree(probe(part, {}), expected[role]) for part in initial_parts(body, body.variables[old])):
+        if not all(
+            _agree(probe(part, {}), expected[role]) for part in without_limit(body.initial(body.variables[old]))
+        ):
             raise altered("the beams that it starts with")
 
 

@@ -9,7 +9,7 @@ from ..ops import Result
 from ..ops.tensor_arrays import Stacked
 from ..pending import unavailable, uniform
 from ..values import behind, op_of
-from .inference import altered, counts_steps, endings, feedback, initial_parts, time_major
+from .inference import altered, counts_steps, endings, feedback, time_major, without_limit
 from .layout import Decoder
 from .step import Search, Step, decode, imputed, limit_and_bound
 
@@ -22,7 +22,7 @@ def translate_greedy(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable
     choice = behind(tokens, ops.Reshape)
     if op_of(choice) != ops.ArgMax(axis=1) or tokens.rank != 1:
         raise altered("how it chooses a token")
-    if rest != [finished] or any(uniform(part) != 0 for part in initial_parts(body, decoder.finished)):
+    if rest != [finished] or any(uniform(part) != 0 for part in without_limit(body.initial(decoder.finished))):
         raise altered("when a row is finished")
     facts.confirm("beam_width", None, "the greedy decoder")
     facts.confirm("length_penalty", None, "the greedy decoder")

@@ -23,7 +23,7 @@ def endings(body: Body, decoder: Decoder) -> tuple[Value, int, list[Value], list
     ends, rest = [], []
     for part in chained(body.updated(decoder.finished), "or"):
         ending = next(((ids, uniform(end)) for ids, end in operands(part, "equal") if end.array is not None), None)
-        # Up to TensorFlow 1.6 the limit is a part of `finished`.
+        # In early releases the limit is a part of `finished`.
         count, limit = next(operands(part.inputs[0], "less"), (part, part)) if is_op(part, "not") else (part, part)
         if ending and ending[1] is not None:
             ends.append((ending[0], int(ending[1])))
@@ -42,9 +42,9 @@ def _is_not_all(value: Value, finished: Value) -> bool:
     return is_op(reduced, "min") and behind(reduced.inputs[0], ops.Cast) is finished
 
 
-def initial_parts(body: Body, variable: LoopVariable) -> list[Value]:
-    """What a variable starts as, apart from the `or limit <= 0` that ends a decoder before its first step."""
-    return [part for part in chained(body.initial(variable), "or") if part.rank]
+def without_limit(finished: Value) -> list[Value]:
+    """What finishes single rows, as against the scalar `or steps >= limit` that finishes them all."""
+    return [part for part in chained(finished, "or") if part.rank]
 
 
 def feedback(body: Body, logits: Value, tokens: Value) -> tuple[Value, Callable[[Value], Value], Value]:
@@ -108,7 +108,7 @@ def counts_steps(body: Body, decoder: Decoder, variable: LoopVariable) -> bool:
     condition, yes, no = new.inputs
     if condition is finished:
         return yes is old and body.is_count_so_far(behind(no, ops.Broadcast))
-    # Up to TensorFlow 1.6: `not finished and now_finished`
+    # In early releases: `not finished and now_finished`
     parts = chained(condition, "and")
     just_finished = (
         len(parts) == 2 and is_op(parts[0], "not") and (parts[0].inputs[0], parts[1]) == (finished, now_finished)

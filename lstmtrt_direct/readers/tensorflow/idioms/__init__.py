@@ -14,6 +14,7 @@ _RULES = (
     formulas.layer_norm,
     sequences.length_select,
     sequences.reversed_twice,
+    sequences.unflattened,
     sequences.whole_block,
     sequences.masked_block,
     sequences.last_of_block,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....schema import Value, compose, ops
-from ..pending import BlockLstm, GatherNd, Reverse, uniform, unless_zero
+from ....schema import Value, compose, dims, ops
+from ..pending import DECODED_STEPS, BlockLstm, GatherNd, Reverse, uniform, unless_zero
 from ..shapes import known_size
 from ..values import behind, is_op, op_of, operands, port_of
 
@@ -67,6 +67,20 @@ def extreme_of(value: Value, function: str) -> Value | None:
     reduced = behind(value, ops.Reshape)
     is_reduction = isinstance(op_of(reduced), ops.Reduce) and is_op(reduced, function)
     return reduced.inputs[0] if is_reduction and reduced.inputs[0].rank == 1 else None
+
+
+def unflattened(value: Value) -> Value | None:
+    """A softmax or a product on a decoder's flattened output, which would hide that it treats each step alone."""
+    rows = value.inputs[0] if isinstance(op_of(value), ops.Reshape) else value
+    op = op_of(rows)
+    if rows is value or rows.rank != 2 or not isinstance(op, ops.MatMul | ops.Softmax):
+        return None
+    x = behind(rows.inputs[0], ops.Reshape)
+    if value.shape != (*x.shape[:-1], rows.shape[1]) or x.shape[-1:] != rows.inputs[0].shape[1:]:
+        return None
+    if isinstance(op, ops.Softmax):
+        return x.softmax(log=op.log) if op.axis == 1 else None
+    return x @ rows.inputs[1] if any(name.startswith(DECODED_STEPS) for name in dims.names(*x.shape)) else None
 
 
 def counts_up(value: Value) -> bool:

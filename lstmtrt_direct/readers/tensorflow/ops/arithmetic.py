@@ -100,7 +100,7 @@ def unary(call: Call, x: Value) -> Value:
 
 @translates(*_BINARY)
 def binary(call: Call, a: Value, b: Value) -> Value:
-    # Up to TensorFlow 1.4, each state of a cell has its own copy of `time >= lengths`. They must be one value.
+    # In early releases, each state of a cell has its own copy of `time >= lengths`. They must be one value.
     key = (call.node.op, a, b)
     if key not in call.reading.binaries:
         call.reading.binaries[key] = _BINARY[call.node.op](a, b)
