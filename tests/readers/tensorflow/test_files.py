@@ -75,7 +75,7 @@ def test_a_checkpoint_without_its_graph_is_read_from_its_variables(case, tmp_pat
     found = case("loop_float64")
     (tmp_path / "model.ckpt.meta").unlink()
     assert list_candidates(tmp_path) is None
-    model = lt.read(tmp_path, forget_bias=1.0, time_major=False)
+    model = lt.read(tmp_path, forget_bias=1.0, cell_clip=None, time_major=False)
     assert_matches(lt.reference(model)(*found.inputs), found.outputs)
 
 
