@@ -11,11 +11,11 @@ from lstmtrt_direct.emit.backend import load_backend
 
 def onnx_plan(module, x, precision):
     """What TensorRT's own parser makes of PyTorch's export, with the builder settings that we use."""
-    dtype = torch.half if precision == "fp16" else torch.float
+    to = "cuda" if torch.cuda.is_available() else "cpu", torch.half if precision == "fp16" else torch.float
     exported = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(copy.deepcopy(module).to(dtype), (x.to(dtype),), exported, dynamo=False, opset_version=17)
+        torch.onnx.export(copy.deepcopy(module).to(*to), (x.to(*to),), exported, dynamo=False, opset_version=17)
     backend = load_backend()
     builder = backend.create_builder()
     network = backend.create_network(builder)

@@ -11,6 +11,7 @@ import json
 import multiprocessing
 import os
 import tempfile
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from lstmtrt_direct.check.bench.timing import in_cuda_graph, measure
 from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.emit.backend import load_backend
 
+REPEATS = 100
 COLUMNS = ["ours, graph", "engine(x)", "ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
 
 
@@ -48,32 +50,35 @@ def contenders(module, shape, precision):
     return runs, ours
 
 
-def checked_errors(runs, module, shape, precision):
-    """Each run's error on a fresh input, against PyTorch in float64."""
+def errors_of(runs, module, shape):
+    """Each run's error on a fresh input, against PyTorch in float64, as a share of the largest output."""
     x = torch.randn(shape)
-    expected = copy.deepcopy(module).to("cuda", torch.double)(x.to("cuda", torch.double))
+    with torch.backends.cudnn.flags(enabled=False):
+        expected = copy.deepcopy(module).to("cuda", torch.double)(x.to("cuda", torch.double))
     errors = {}
     for name, (buffer, run) in runs.items():
         buffer.copy_(x)
-        errors[name] = float((run() - expected).abs().max())
-        if not errors[name] <= TOLERANCES[precision] * min(1, float(expected.abs().max())):
-            raise RuntimeError(f"{name} is off by {errors[name]:.1e} in {precision}")
+        errors[name] = float((run() - expected).abs().max() / expected.abs().max())
     return errors
 
 
 def run_case(case, all_built, gpu_free):
+    """Only runs whose outputs are right are timed."""
     name, precision = case
-    module, shape = workload(name)
+    row = {"name": name, "precision": precision, "microseconds": {}, "errors": {}}
     with torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
         try:
+            module, shape = workload(name)
             runs, _keep_alive = contenders(module, shape, precision)
-            errors = checked_errors(runs, module, shape, precision)
-        finally:
-            all_built.wait()
-        with gpu_free:
-            times = {label: measure(run, torch.cuda.synchronize)._asdict() for label, (_, run) in runs.items()}
+            row["errors"] = errors_of(runs, module, shape)
+        except Exception:  # the other cases are waiting for this one
+            traceback.print_exc()
         all_built.wait()
-    return {"name": name, "precision": precision, "microseconds": times, "errors": errors}
+        with gpu_free:
+            for label, error in row["errors"].items():
+                if error <= TOLERANCES[precision]:
+                    row["microseconds"][label] = measure(runs[label][1], torch.cuda.synchronize, REPEATS)._asdict()
+    return row
 
 
 def run_cases(cases, jobs):
@@ -88,15 +93,13 @@ def speed_up(row, rival):
     return row["microseconds"][rival]["median"] / row["microseconds"]["ours, graph"]["median"]
 
 
-def table(rows):
-    def cell(timing):
-        return "{median:.0f} ({p10:.0f}-{p90:.0f})".format(**timing) if timing else ""
+def table_line(row):
+    def cell(label):
+        if label in row["microseconds"]:
+            return "{median:.0f} ({p10:.0f}-{p90:.0f})".format(**row["microseconds"][label])
+        return f"off by {row['errors'][label]:.0e}" if label in row["errors"] else ""
 
-    lines = [["Model", "Type", *COLUMNS], ["---"] * (2 + len(COLUMNS))]
-    lines += [
-        [row["name"], row["precision"], *(cell(row["microseconds"].get(each)) for each in COLUMNS)] for row in rows
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"| {' | '.join([row['name'], row['precision'], *map(cell, COLUMNS)])} |"
 
 
 def summary(rows):
@@ -121,13 +124,17 @@ def main():
         "torch": f"PyTorch {torch.__version__}",
         "cudnn": f"cuDNN {torch.backends.cudnn.version()}",
     }
-    rows = list(run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs))
-    print(
-        ", ".join(setting.values()), "Median microseconds (10th-90th percentile)", table(rows), sep="\n\n", end="\n\n"
-    )
-    print(*summary(rows), sep="\n")
-    if args.json:
-        args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
+    print(", ".join(setting.values()), "Median microseconds (10th-90th percentile)", sep="\n\n", end="\n\n")
+    print(f"| Model | Type | {' | '.join(COLUMNS)} |\n{'|---' * (2 + len(COLUMNS))}|")
+    rows = []
+    for row in run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs):
+        rows.append(row)
+        print(table_line(row), flush=True)
+        if args.json:
+            args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
+    if not all(0 < len(row["errors"]) == len(row["microseconds"]) for row in rows):
+        raise SystemExit("some runs failed or were wrong, so there are no means")
+    print("", *summary(rows), sep="\n")
 
 
 if __name__ == "__main__":

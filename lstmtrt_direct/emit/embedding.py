@@ -8,7 +8,6 @@ from .._errors import Error
 from ..passes.streaming import with_state
 from ..readers import read
 from ..runtime.options import Strategy, split_options
-from ..runtime.ranges import DEFAULT_BATCH, DEFAULT_TIME
 from ..schema import Model, Port, Value, ops
 from ..schema.base import Kind, with_sizes
 from ..schema.sizes import Condition
@@ -54,7 +53,7 @@ def add_to_network(
         {"precision": precision or ("fp16" if width == "float16" else "fp32"), "strategy": strategy}
     )
 
-    net = Network(backend, network, options.for_emitter(), _usual_sizes(model))
+    net = Network(backend, network, options.for_emitter())
     weakref.finalize(network, net.weights.clear).atexit = False
     values = [_receive(net, port, tensor) for port, tensor in zip(model.inputs, tensors)]
     for condition in model.conditions:
@@ -103,11 +102,6 @@ def _fixed_sizes(model: Model, tensors: Sequence[Any]) -> dict[str, int]:
         if condition.holds(sizes) is False:
             raise Error(f"the inputs have sizes {sizes}, but the model needs {condition}")
     return sizes
-
-
-def _usual_sizes(model: Model) -> dict[str, int]:
-    defaults = {axis: (DEFAULT_BATCH if axis.endswith("batch") else DEFAULT_TIME)[1] for axis in model.open_axes}
-    return {**defaults, **model.example_sizes}
 
 
 def _receive(net: Network, port: Port, tensor: Any) -> Value:

@@ -1,6 +1,5 @@
 """Defines a whole network for a model: its inputs, layers and outputs."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..schema import Model, Port
@@ -9,11 +8,9 @@ from .graph import emit_graph
 from .network import EmitOptions, Network
 
 
-def define_network(
-    backend: Backend, builder: Any, model: Model, options: EmitOptions, usual_sizes: Mapping[str, int]
-) -> Network:
+def define_network(backend: Backend, builder: Any, model: Model, options: EmitOptions) -> Network:
     """Keep the result until the build has ended: it owns the weights."""
-    net = Network(backend, backend.create_network(builder), options, usual_sizes)
+    net = Network(backend, backend.create_network(builder), options)
     inputs = [net.receive(_add_input(net, port), port.type) for port in model.inputs]
     for output, value in zip(model.outputs, emit_graph(net, model.graph, inputs)):
         dtype = backend.port_type(output.dtype)

@@ -4,7 +4,7 @@ Each op becomes layers as soon as it is applied. Ops on constants are folded, an
 when a layer needs it, in that layer's float width.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -46,11 +46,10 @@ class EmitOptions:
 class Network(Builder):
     """In fp16, the operands of products are halves. Other ops work in the widest type among their inputs."""
 
-    def __init__(self, backend: Backend, definition: Any, options: EmitOptions, usual_sizes: Mapping[str, int]) -> None:
+    def __init__(self, backend: Backend, definition: Any, options: EmitOptions) -> None:
         super().__init__()
         self.sizes = Sizes()
         self.backend, self.trt, self.definition, self.options = backend, backend.trt, definition, options
-        self.usual_sizes = usual_sizes
         # A weakly typed network is written in float32, and TensorRT chooses where to use halves.
         self.uses_halves = options.precision == "fp16" and backend.is_strongly_typed(definition)
         self.splits_products = options.precision == "fp32" and backend.always_uses_tf32
@@ -141,10 +140,6 @@ class Network(Builder):
         return self.trt.Weights(self.weights[-1])
 
     # Sizes
-
-    def usual(self, size: Dim) -> int:
-        """A size in the case that the engine is tuned for."""
-        return dims.fixed(dims.substitute(size, self.usual_sizes))
 
     def shape_tensor(self, *shape: Dim) -> Any:
         if shape not in self._size_tensors:

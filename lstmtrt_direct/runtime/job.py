@@ -39,9 +39,5 @@ class Job:
     def define(self, builder: Any) -> Network:
         """The network, in which an axis with a range of one size is a plain number."""
         fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
-        # Layouts for small sizes are very slow at large ones, so a wide range counts for more than its usual size.
-        usual = {axis: max(size, high // 4) for axis, (_, size, high) in self.ranges.items()}
         with self.backend.listening():
-            return define_network(
-                self.backend, builder, with_sizes(self.model, fixed), self.options.for_emitter(), usual
-            )
+            return define_network(self.backend, builder, with_sizes(self.model, fixed), self.options.for_emitter())

@@ -6,7 +6,7 @@ import pytest
 import lstmtrt_direct as lt
 from lstmtrt_direct.schema import Builder, compose
 from tests.models import pick, random_cell, random_stacks, stack_model
-from tests.support import assert_matches, make_runner
+from tests.support import RUNNERS, assert_matches, make_runner
 
 
 def check_random_model(on, seed):
@@ -54,3 +54,21 @@ def test_a_state_that_feeds_nothing_but_the_next_step_builds(tmp_path):
     _, h = compose.recurrent(random_cell(np.random.default_rng(0), "rnn", 3, 8), x)
     lt.build_engine(builder.finish([("h", h)], source="test")).save(tmp_path / "model.plan")
     assert (tmp_path / "model.plan").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("on", RUNNERS[1:])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+@pytest.mark.parametrize(("kind", "hidden"), [("lstm", 8), ("lstm", 72), ("gru", 72)])
+def test_the_layouts_for_a_batch_of_one(kind, hidden, precision, tolerance, on):
+    rng, builder = np.random.default_rng(0), Builder()
+    y, mask = builder.input("x", "float32", [9, 1, 5]), builder.input("mask", "bool", [9, 1])
+    for _ in range(2):
+        cell = random_cell(rng, kind, y.shape[2], hidden)
+        state = [builder.input("state", "float32", [1, size]) for size in cell.state_sizes]
+        y, *state = compose.recurrent(cell, y, state, mask=mask, padded_output="previous")
+    model = builder.finish([("y", each) for each in (y, *state)], source="test")
+    xs = [
+        rng.random(port.shape) < 0.7 if port.dtype == "bool" else rng.standard_normal(port.shape)
+        for port in model.inputs
+    ]
+    assert_matches(make_runner(on, model, precision=precision)(*xs), lt.reference(model)(*xs), tolerance)

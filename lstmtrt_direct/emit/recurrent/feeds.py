@@ -4,18 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...schema import Value, compose
+from ...schema import Dim, Value, compose
 from ..network import Network
 from . import cells
 from .bank import Bank
-from .products import is_small, step_product
+from .products import is_tiny, step_product
+
+# Up to this width, TensorRT redoes a hoisted stack's cell arithmetic for each column of a product of one row.
+_WIDEST_REDONE = 128
+_TENSOR_CORE_ROWS = 4
 
 
 class HoistedFeed:
     """The first layers' input products are made before the loop, for all steps at once."""
 
-    def __init__(self, net: Network, bank: Bank, inputs: Sequence[Value]) -> None:
-        self.net, self.bank, self.stacks = net, bank, len(inputs)
+    def __init__(self, net: Network, bank: Bank, inputs: Sequence[Value], rows: Dim) -> None:
+        """`rows` is the batch, or the number of copies in which the loop carries a batch of one."""
+        self.net, self.bank, self.stacks, self.rows = net, bank, len(inputs), rows
         first = bank.cells[: self.stacks]
         size = max(cell.input_size for cell in first)
         kernel, x = bank.by_gate([cell.input_kernel for cell in first], size), _widened(inputs, size)
@@ -35,6 +40,7 @@ class HoistedFeed:
         del own, upward  # a large model's would double the peak memory
         both = step_product(net, h, kernel)
         from_below = both.narrow(0, 0, len(above)).slice(2, width)
+        entry = entry.broadcast(self.stacks, *from_below.shape[1:])
         return compose.concat([entry, from_below], 0), both.narrow(2, 0, width)
 
 
@@ -43,6 +49,7 @@ class JoinedFeed:
 
     def __init__(self, net: Network, bank: Bank, inputs: Sequence[Value]) -> None:
         self.net, self.bank, self.stacks = net, bank, len(inputs)
+        self.rows: Dim = inputs[0].shape[1]
         self.size = bank.aligned(max(cell.input_size for cell in bank.cells))
         self.sequence = net.retyped(compose.stack(_widened(inputs, self.size), 1), net.product_type)
 
@@ -58,11 +65,19 @@ class JoinedFeed:
 
 def choose_feed(net: Network, bank: Bank, inputs: Sequence[Value]) -> HoistedFeed | JoinedFeed:
     """`inputs` are those of the first layers, each (steps, batch, width)."""
-    rows = bank.output + max(cell.input_size for cell in bank.cells)
-    weights = len(bank.cells) * rows * bank.gates * bank.hidden
-    # A GRU's candidate needs the two shares apart.
-    joins = bank.form.kind != "gru" and len(bank.cells) > len(inputs) and is_small(net, inputs[0].shape[1], weights)
-    return (JoinedFeed if joins else HoistedFeed)(net, bank, inputs)
+    batch, is_stack = inputs[0].shape[1], len(bank.cells) > len(inputs)
+    if batch != 1:
+        return HoistedFeed(net, bank, inputs, batch)
+    weights = len(bank.cells) * bank.output * bank.gates * bank.hidden * (2 if is_stack else 1)
+    tiny = is_tiny(batch, weights)
+    # In halves, a few rows on the tensor cores are quicker than one row without them.
+    if net.uses_halves and not tiny:
+        return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS)
+    # A GRU's candidate needs the two shares apart, and joining pads every layer's input to the widest.
+    if is_stack and bank.form.kind != "gru" and max(cell.input_size for cell in bank.cells) <= 2 * bank.output:
+        return JoinedFeed(net, bank, inputs)
+    is_redone = is_stack and not tiny and bank.output <= _WIDEST_REDONE
+    return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS if is_redone else 1)
 
 
 def _widened(inputs: Sequence[Value], size: int) -> list[Value]:

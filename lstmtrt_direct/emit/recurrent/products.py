@@ -1,24 +1,20 @@
-"""The products inside a loop."""
+"""The products inside a loop. docs/performance.md has the measurements behind these choices."""
 
 from ...schema import Dim, Value
 from ...schema.base import NDArray
 from ..network import Network
 
-_MOST_MULTIPLICATIONS = 1 << 19
+# Up to this many weights, TensorRT fuses a product of one row with the cell into one quick kernel a step.
+_MOST_FUSED_WEIGHTS = 1 << 15
 
 
-def is_small(net: Network, batch: Dim, weights: int) -> bool:
-    return net.usual(batch) * weights <= _MOST_MULTIPLICATIONS
+def is_tiny(rows: Dim, weights: int) -> bool:
+    return rows == 1 and weights <= _MOST_FUSED_WEIGHTS
 
 
 def step_product(net: Network, x: Value, kernel: NDArray) -> Value:
-    """(cells, batch, K) @ (cells, K, N)
-
-    A small product is written as a multiplication and a sum. TensorRT then fuses it with the cell's arithmetic into
-    one kernel a step, where a matrix product takes two. It is also true float32 as it stands.
-    """
-    if not is_small(net, x.shape[1], kernel.size):
+    """(cells, rows, K) @ (cells, K, N)"""
+    if not (net.splits_products and is_tiny(x.shape[1], kernel.size)):
         return x @ kernel
-    net.check_weights(kernel)
-    rows = net.retyped(net.constant(kernel.swapaxes(1, 2)[:, None]), net.product_type)
-    return (net.widened(x).unsqueeze(2) * rows).reduce("sum", [3])
+    # A multiplication and a sum are true float32 as they stand. With no reshape after it, the sum fuses well.
+    return (x.reshape(len(kernel), -1, 1) * kernel).reduce("sum", [1], keep=True)

@@ -6,7 +6,7 @@ step before. So L layers take T + L - 1 steps. Backward stacks are flipped outsi
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ...schema import Node, Value, compose
+from ...schema import Dim, Node, Value, compose
 from ..loop import Loop
 from ..network import Network
 from . import cells
@@ -39,9 +39,8 @@ class _Wavefront:
         loop = Loop(net, self.steps)
         # A GRU's h is its memory, as an LSTM's c is, and halves would let it drift.
         dtypes = ["float32"] if bank.form.kind == "gru" else [net.product_type, "float32"]
-        carried = [
-            loop.carry(self._initial(index), dtype) for index, dtype in zip(range(len(bank.state_sizes)), dtypes)
-        ]
+        initial = [self._initial(index, feed.rows) for index in range(len(bank.state_sizes))]
+        carried = [loop.carry(value, dtype) for value, dtype in zip(initial, dtypes)]
         old = [each.value for each in carried]
 
         from_input, from_state = feed.shares(loop.iterate(feed.sequence), old[0])
@@ -58,13 +57,13 @@ class _Wavefront:
             if any(map(self._starts_with_blanks, self.nodes)):
                 shown = loop.carry(compose.full(net, h.shape, 0.0), dtypes[0])
                 shown.update(h := compose.where(real, h, shown.value))
-            history = loop.collect(h)
+            history = loop.collect(h).narrow(2, 0, self.batch)
             for slot, node in enumerate(self.nodes):
                 if node.outputs[0] in needed:
                     results[node.outputs[0]] = self._sequence(history, slot, node)
         for index, each in enumerate(carried):
             wanted = [(slot, node) for slot, node in enumerate(self.nodes) if node.outputs[1 + index] in needed]
-            last = each.last() if wanted else each.value
+            last = each.last().narrow(1, 0, self.batch) if wanted else each.value
             for slot, node in wanted:
                 size = recurrent_op(node).cell.state_sizes[index]
                 results[node.outputs[1 + index]] = last.index(0, slot).narrow(1, 0, size)
@@ -97,15 +96,16 @@ class _Wavefront:
         ordered = sequence.flip(0) if recurrent_op(self.nodes[slot]).reverse else sequence
         return compose.pad(ordered, 0, layer, self.depth - 1 - layer)
 
-    def _initial(self, index: int) -> Value:
+    def _initial(self, index: int, rows: Dim) -> Value:
         size = self.bank.state_sizes[index]
         given = [recurrent_op(node).unpack(node.inputs)[2] for node in self.nodes]
         if not any(given):
-            return compose.full(self.net, (len(self.nodes), self.batch, size), 0.0)
+            return compose.full(self.net, (len(self.nodes), rows, size), 0.0)
         parts = [
             self.values[state[index]] if state else compose.full(self.net, (self.batch, size), 0.0) for state in given
         ]
-        return compose.stack([compose.pad(part, 1, 0, size - part.shape[1]) for part in parts], 0)
+        stacked = compose.stack([compose.pad(part, 1, 0, size - part.shape[1]) for part in parts], 0)
+        return stacked.broadcast(len(self.nodes), rows, size)
 
     def _starts_with_blanks(self, node: Node) -> bool:
         """A padded step's "previous output" is just h, except that it starts from zero when h does not."""
