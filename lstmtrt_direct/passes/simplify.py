@@ -1,5 +1,6 @@
 """Removes what would hide a stack of recurrent layers from the emitter: layout ops that cancel, and repeated work."""
 
+import itertools
 from collections.abc import Hashable, Mapping
 
 from ..schema import Graph, Node, ops
@@ -10,6 +11,7 @@ _WITH_WEIGHTS = (ops.Constant, ops.Convolve, ops.ConvolveTransposed, ops.Recurre
 
 
 def simplified(graph: Graph) -> Graph:
+    graph = _with_ids_transposed(graph)
     types = graph.infer(Sizes())
     same_as: dict[int, int] = {}
     makers: dict[int, Node] = {}
@@ -27,6 +29,25 @@ def simplified(graph: Graph) -> Graph:
             makers.update(dict.fromkeys(node.outputs, node))
     outputs = tuple(same_as.get(value, value) for value in graph.outputs)
     return Graph(inputs=graph.inputs, nodes=tuple(nodes), outputs=outputs).pruned()
+
+
+def _with_ids_transposed(graph: Graph) -> Graph:
+    """Transposes ids, not their embeddings: TensorRT-RTX 1.5 cannot build a split product of those of a small table."""
+    types = graph.infer(Sizes())
+    lookups = {node.outputs[0]: node for node in graph.nodes if isinstance(node.op, ops.Gather) and node.op.axis == 0}
+    unused = itertools.count(max(types, default=0) + 1)
+    nodes = []
+    for node in graph.nodes:
+        if isinstance(node.op, ops.Transpose) and (lookup := lookups.get(node.inputs[0])):
+            (table, ids), order = lookup.inputs, node.op.order
+            if types[table].rank == 2 and order[-1] == len(order) - 1:
+                moved = next(unused)
+                nodes.append(
+                    Node(op=ops.Transpose(order=order[:-1]), inputs=(ids,), outputs=(moved,), origin=node.origin)
+                )
+                node = lookup.model_copy(update={"inputs": (table, moved), "outputs": node.outputs})
+        nodes.append(node)
+    return graph.model_copy(update={"nodes": tuple(nodes)})
 
 
 def _merged(node: Node, makers: Mapping[int, Node]) -> Node:
