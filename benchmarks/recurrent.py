@@ -30,24 +30,30 @@ REPEATS = 100
 COLUMNS = ["ours, graph", "engine(x)", "ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
 
 
-def contenders(module, shape, precision):
-    """For each way of running the model, its input tensor and the call that returns its output."""
-    example = torch.randn(shape)
-    engine = lt.build_engine(module, (example,), precision=precision)
+def our_runs(module, example, precision):
+    """Like its rivals below: for each way of running the model, its input and the call that returns its output."""
+    engine, x = lt.build_engine(module, (example,), precision=precision), example.cuda()
     with tempfile.TemporaryDirectory() as folder:
         engine.save(Path(folder) / "model.plan")
-        ours = PlainPlan((Path(folder) / "model.plan").read_bytes())
-    x = example.cuda()
+        plan = PlainPlan((Path(folder) / "model.plan").read_bytes())
     engine(x)
-    runs = {"ours, graph": (ours.x, in_cuda_graph(ours)), "engine(x)": (x, partial(engine, x))}
-    if precision != "fp32":  # the ONNX route has no true fp32 on TensorRT-RTX
-        theirs = PlainPlan(onnx_plan(module, example, precision))
-        runs |= {"ONNX, graph": (theirs.x, in_cuda_graph(theirs)), "ONNX": (theirs.x, theirs)}
-        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
-        typed = x.to(theirs.x.dtype, copy=True)
-        eager = partial(copy.deepcopy(module).to("cuda", typed.dtype), typed)
-        runs |= {"cuDNN, graph": (typed, in_cuda_graph(eager)), "cuDNN": (typed, eager)}
-    return runs, ours
+    return {"ours, graph": (plan.x, in_cuda_graph(plan)), "engine(x)": (x, partial(engine, x))}
+
+
+def onnx_runs(module, example, precision):
+    plan = PlainPlan(onnx_plan(module, example, precision))
+    return {"ONNX, graph": (plan.x, in_cuda_graph(plan)), "ONNX": (plan.x, plan)}
+
+
+def cudnn_runs(module, example, precision):
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    x = example.to("cuda", torch.half if precision == "fp16" else torch.float)
+    eager = partial(copy.deepcopy(module).to("cuda", x.dtype), x)
+    return {"cuDNN, graph": (x, in_cuda_graph(eager)), "cuDNN": (x, eager)}
+
+
+# The ONNX route has no true fp32 on TensorRT-RTX.
+CONTENDERS = {"fp32": [our_runs]} | dict.fromkeys(["tf32", "fp16"], (our_runs, onnx_runs, cudnn_runs))
 
 
 def errors_of(runs, module, shape):
@@ -66,13 +72,14 @@ def run_case(case, all_built, gpu_free):
     """Only runs whose outputs are right are timed."""
     name, precision = case
     row = {"name": name, "precision": precision, "microseconds": {}, "errors": {}}
+    (module, shape), runs = workload(name), {}
     with torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
-        try:
-            module, shape = workload(name)
-            runs, _keep_alive = contenders(module, shape, precision)
-            row["errors"] = errors_of(runs, module, shape)
-        except Exception:  # the other cases are waiting for this one
-            traceback.print_exc()
+        for contender in CONTENDERS[precision]:
+            try:
+                runs |= (its := contender(module, torch.randn(shape), precision))
+                row["errors"] |= errors_of(its, module, shape)
+            except Exception:  # the other cases are waiting for this one
+                traceback.print_exc()
         all_built.wait()
         with gpu_free:
             for label, error in row["errors"].items():
@@ -82,7 +89,8 @@ def run_case(case, all_built, gpu_free):
 
 
 def run_cases(cases, jobs):
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["onnx", "torch"])
     with context.Manager() as manager, ProcessPoolExecutor(jobs, context) as pool:
         for start in range(0, len(cases), jobs):
             wave = cases[start : start + jobs]
@@ -132,7 +140,7 @@ def main():
         print(table_line(row), flush=True)
         if args.json:
             args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
-    if not all(0 < len(row["errors"]) == len(row["microseconds"]) for row in rows):
+    if not all(len(row["microseconds"]) == 2 * len(CONTENDERS[row["precision"]]) for row in rows):
         raise SystemExit("some runs failed or were wrong, so there are no means")
     print("", *summary(rows), sep="\n")
 

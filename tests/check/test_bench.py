@@ -1,11 +1,12 @@
 import json
+from functools import partial
 
 import pytest
 from rich.console import Console
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.check.bench import bench
-from lstmtrt_direct.check.bench.timing import measure
+from lstmtrt_direct.check.bench.timing import in_cuda_graph, measure
 from lstmtrt_direct.runtime.cuda import why_no_gpu
 from tests.models import stack_model
 
@@ -41,3 +42,13 @@ def test_a_source_that_cannot_run_is_noted():
     result = bench(stack_model(), shapes={"batch": 2, "time": 5})
     assert all(row.name.startswith("engine") for row in result.rows)
     assert "no code to run" in result.notes[0]
+
+
+@pytest.mark.gpu
+def test_a_captured_module_keeps_its_weights():
+    torch = pytest.importorskip("torch")
+    module, x = torch.nn.Linear(64, 64).requires_grad_(False).cuda(), torch.randn(64, 64, device="cuda")
+    expected, replay = module(x), in_cuda_graph(partial(module, x))
+    del module, x
+    _reusing_freed_memory = [torch.zeros(64, 64, device="cuda") for _ in range(100)]
+    torch.testing.assert_close(replay(), expected)

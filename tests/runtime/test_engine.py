@@ -2,6 +2,9 @@
 
 import gc
 import os
+import re
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -119,15 +122,26 @@ def test_a_second_start_finds_its_cache(tmp_path, monkeypatch):
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
+def device_bytes():
+    """This process's share. Containers hide it, which leaves the whole GPU's."""
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    listing = subprocess.run(query, capture_output=True, text=True).stdout if shutil.which(query[0]) else ""
+    if own := re.search(rf"^{os.getpid()}, (\d+)$", listing, re.MULTILINE):
+        return int(own[1]) * 2**20
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("needs the GPU to itself")
+    with cuda.on_gpu(0):
+        _, free, total = cuda.driver().cuMemGetInfo()
+    return total - free
+
+
 def memory_in_use():
     """Bytes on the device, and on the host."""
     gc.collect()
-    with cuda.on_gpu(0):
-        _, free, total = cuda.driver().cuMemGetInfo()
-    return np.array([total - free, int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")])
+    host = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return np.array([device_bytes(), host])
 
 
-@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the GPU to itself")
 def test_calls_and_reloads_leak_nothing(tmp_path):
     x = draw(8, 16, 5)
     lt.build_engine(stack_model(hidden=256), (x,)).save(tmp_path / "model.plan")

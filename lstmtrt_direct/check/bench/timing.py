@@ -39,9 +39,14 @@ def in_cuda_graph(run: Callable[[], Any]) -> Callable[[], Any]:
             run()
     with torch.cuda.graph(graph, stream=stream):
         outputs = run()
+    return _Replay(graph, outputs, run)
 
-    def replay() -> Any:
-        graph.replay()
-        return outputs
 
-    return replay
+class _Replay(NamedTuple):
+    graph: Any
+    outputs: Any
+    captured: object  # owns the weights and buffers that the graph points to
+
+    def __call__(self) -> Any:
+        self.graph.replay()
+        return self.outputs
