@@ -4,7 +4,8 @@ Each op becomes layers as soon as it is applied. Ops on constants are folded, an
 when a layer needs it, in that layer's float width.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -125,6 +126,15 @@ class Network(Builder):
     @property
     def product_type(self) -> str:
         return "float16" if self.uses_halves else "float32"
+
+    @contextmanager
+    def without_halves(self) -> Iterator[None]:
+        """The products made in this block are those of precision="tf32", if it is "fp16"."""
+        before, self.uses_halves = self.uses_halves, False
+        try:
+            yield
+        finally:
+            self.uses_halves = before
 
     def check_weights(self, weights: NDArray | None) -> None:
         """For the weights of a product, which in fp16 become halves under either kind of typing."""

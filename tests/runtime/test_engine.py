@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.runtime import cuda
 from lstmtrt_direct.runtime.plan import Plan
 from tests.models import stack_model, tagger
@@ -142,20 +143,28 @@ def memory_in_use():
     return np.array([device_bytes(), host])
 
 
-def test_calls_and_reloads_leak_nothing(tmp_path):
+def growth_in_mib(work, repeats):
+    for _ in range(repeats // 10):
+        work()
+    before = memory_in_use()
+    for _ in range(repeats):
+        work()
+    growth = (memory_in_use() - before) / 2**20
+    print(f"growth in MiB (device, host) over {repeats} repeats: {growth}")
+    return growth
+
+
+def test_calls_leak_nothing():
+    x = draw(8, 16, 5)
+    engine = lt.build_engine(stack_model(hidden=256), (x,))
+    assert (growth_in_mib(lambda: engine(x), 10_000) < 2).all()
+
+
+def test_reloads_leak_nothing(tmp_path, request):
+    if load_backend().version.startswith("1.5."):
+        reason = "TensorRT-RTX 1.5 keeps 0.7 MiB for each execution context, also when called with none of our code"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     x = draw(8, 16, 5)
     lt.build_engine(stack_model(hidden=256), (x,)).save(tmp_path / "model.plan")
-
-    def growth(work, repeats):
-        for _ in range(repeats // 10):
-            work()
-        before = memory_in_use()
-        for _ in range(repeats):
-            work()
-        return (memory_in_use() - before) / 2**20
-
-    engine = lt.load_engine(tmp_path / "model.plan")
-    calls, reloads = growth(lambda: engine(x), 10_000), growth(lambda: lt.load_engine(tmp_path / "model.plan")(x), 100)
-    print(f"growth in MiB (device, host): 10,000 calls {calls}, 100 reloads {reloads}")
-    assert (calls < 2).all()
-    assert (reloads < [4, 32]).all()  # each load holds over 10 MiB
+    growth = growth_in_mib(lambda: lt.load_engine(tmp_path / "model.plan")(x), 100)
+    assert (growth < [4, 32]).all()  # each load holds over 10 MiB

@@ -44,6 +44,10 @@ class Bank:
     def bias(self) -> NDArray:
         return self.by_gate([cell.bias[None] for cell in self.cells], 1)
 
+    def step_weights(self, is_stack: bool) -> int:
+        """The size of a step's product. In a stack, each h is also multiplied for the layer above."""
+        return len(self.cells) * self.output * self.gates * self.hidden * (2 if is_stack else 1)
+
     def aligned(self, width: int) -> int:
         return dims.fixed(dims.ceil_divide(width, _ALIGNMENT)) * _ALIGNMENT if can_be_widened(self.form) else width
 

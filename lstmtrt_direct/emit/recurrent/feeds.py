@@ -68,15 +68,13 @@ def choose_feed(net: Network, bank: Bank, inputs: Sequence[Value]) -> HoistedFee
     batch, is_stack = inputs[0].shape[1], len(bank.cells) > len(inputs)
     if batch != 1:
         return HoistedFeed(net, bank, inputs, batch)
-    weights = len(bank.cells) * bank.output * bank.gates * bank.hidden * (2 if is_stack else 1)
-    tiny = is_tiny(batch, weights)
     # In halves, a few rows on the tensor cores are quicker than one row without them.
-    if net.uses_halves and not tiny:
+    if net.uses_halves:
         return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS)
     # A GRU's candidate needs the two shares apart, and joining pads every layer's input to the widest.
     if is_stack and bank.form.kind != "gru" and max(cell.input_size for cell in bank.cells) <= 2 * bank.output:
         return JoinedFeed(net, bank, inputs)
-    is_redone = is_stack and not tiny and bank.output <= _WIDEST_REDONE
+    is_redone = is_stack and not is_tiny(batch, bank.step_weights(is_stack)) and bank.output <= _WIDEST_REDONE
     return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS if is_redone else 1)
 
 

@@ -5,6 +5,7 @@ step before. So L layers take T + L - 1 steps. Backward stacks are flipped outsi
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 
 from ...schema import Dim, Node, Value, compose
 from ..loop import Loop
@@ -13,13 +14,18 @@ from . import cells
 from .bank import Bank
 from .feeds import choose_feed
 from .grouping import Stack, recurrent_op
+from .products import is_tiny
 
 
 def emit_stacks(
     net: Network, stacks: Sequence[Stack], values: Mapping[int, Value], needed: Collection[int]
 ) -> dict[int, Value]:
     """The outputs of the stacks' nodes that are among `needed`."""
-    return _Wavefront(net, stacks, values).emit(needed)
+    wavefront = _Wavefront(net, stacks, values)
+    # A tiny loop has no arithmetic to save, and converting to halves only slows it.
+    tiny = is_tiny(wavefront.batch, wavefront.bank.step_weights(wavefront.depth > 1))
+    with net.without_halves() if tiny else nullcontext():
+        return wavefront.emit(needed)
 
 
 class _Wavefront:
