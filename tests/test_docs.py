@@ -41,7 +41,7 @@ def test_python_examples(page, run, tmp_path):
 
 
 def test_readme_commands(run, tmp_path):
-    """Installing is tested in test_install.py."""
+    """Installing is tested by tests/install."""
     commands = re.findall(r"\blstmtrt .*", "".join(blocks(ROOT / "README.md", "sh")))
     run("bash", "-euc", "\n".join(commands))
     assert (tmp_path / "sensor.plan").stat().st_size > 1000
