@@ -61,13 +61,13 @@ def read(
 def example_tuple(example_inputs: Any) -> tuple[Any, ...] | None:
     if example_inputs is None:
         return None
-    several = isinstance(example_inputs, tuple) or (isinstance(example_inputs, list) and _holds_arrays(example_inputs))
+    several = isinstance(example_inputs, tuple) or (isinstance(example_inputs, list) and holds_arrays(example_inputs))
     return tuple(example_inputs) if several else (example_inputs,)
 
 
 def flat_examples(example_inputs: Any) -> tuple[NDArray, ...] | None:
     def leaves(item: Any) -> Iterator[Any]:
-        if isinstance(item, dict | tuple | list) and _holds_arrays(item):
+        if isinstance(item, dict | tuple | list) and holds_arrays(item):
             for part in item.values() if isinstance(item, dict) else item:
                 yield from leaves(part)
         elif item is not None:
@@ -80,10 +80,10 @@ def flat_examples(example_inputs: Any) -> tuple[NDArray, ...] | None:
     return tuple(to_numpy(leaf, f"example input {index}") for index, leaf in enumerate(flat))
 
 
-def _holds_arrays(item: Any) -> bool:
+def holds_arrays(item: Any) -> bool:
     """True of a nest of tensors, and false of a list of numbers, which is itself one array."""
     if isinstance(item, dict | tuple | list):
-        return any(map(_holds_arrays, item.values() if isinstance(item, dict) else item))
+        return any(map(holds_arrays, item.values() if isinstance(item, dict) else item))
     return len(getattr(item, "shape", ())) > 0
 
 

@@ -22,7 +22,7 @@ def load_torch(path: Path, file_format: Format) -> Any:
 
 class TorchRunner:
     def __init__(self, source: Any, examples: tuple[Any, ...] | None, submodule: str | None) -> None:
-        from ...readers.torch.modules import _chosen
+        from ...readers.torch.modules import submodule_at
 
         self._torch = torch = import_module("torch")
         self.description = f"PyTorch {torch.__version__} on the CPU"
@@ -30,7 +30,9 @@ class TorchRunner:
         if isinstance(source, torch.export.ExportedProgram):
             self._module = source.module()
         else:
-            self._module = self._cpu_copy(_chosen(source, submodule)) if isinstance(source, torch.nn.Module) else source
+            self._module = (
+                self._cpu_copy(submodule_at(source, submodule)) if isinstance(source, torch.nn.Module) else source
+            )
 
     def _cpu_copy(self, module: Any) -> Any:
         """A copy for evaluation in true float32: on a GPU, cuDNN would use TF32."""

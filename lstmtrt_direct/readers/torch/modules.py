@@ -32,7 +32,7 @@ def read_module(module: Any, request: Request) -> Model:
         return _read_script(module, request, Constants({}, {}))
     if not isinstance(module, torch.nn.Module):
         raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
-    module = _chosen(module, request.facts(ModuleFacts, "a PyTorch module").submodule)
+    module = submodule_at(module, request.facts(ModuleFacts, "a PyTorch module").submodule)
     if isinstance(module, torch.jit.ScriptModule):
         return _read_script_module(module, request)
     examples = request.given_examples or _own_examples(module)
@@ -51,7 +51,7 @@ def _read_eager(module: Any, examples: Sequence[Any], why_fixed: str | None = No
         return program.read(examples)
 
 
-def _chosen(module: Any, path: str | None) -> Any:
+def submodule_at(module: Any, path: str | None) -> Any:
     while (
         isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel)
         or "_orig_mod" in module._modules

@@ -11,7 +11,7 @@ from ...passes.roll import roll_steps
 from ...runtime.host_arrays import to_numpy
 from ...schema import Graph, Model, Value, dims
 from ...schema.base import STORED_TYPE, DType, Frozen, size_names
-from .. import _holds_arrays
+from .. import holds_arrays
 from .constants import Constants, dtype_name
 from .context import PACKED_ROWS, Context, Untranslated
 from .dispatch import Dispatcher
@@ -121,7 +121,7 @@ def _declared(cx: Context, name: str, example: Any) -> Any:
     """The example with an input in place of each array. Every axis is open until an op says otherwise."""
     if type(example).__name__ == "PackedSequence":
         raise Error(f"{name} is a PackedSequence; pass the padded tensor and its lengths, and pack inside the model")
-    if isinstance(example, dict | list | tuple) and _holds_arrays(example):
+    if isinstance(example, dict | list | tuple) and holds_arrays(example):
         if isinstance(example, dict):
             return {key: _declared(cx, str(key), part) for key, part in example.items()}
         parts = [_declared(cx, f"{name}_{n}", part) for n, part in enumerate(example)]

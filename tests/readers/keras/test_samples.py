@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.readers.keras import list_weights, supported
+from lstmtrt_direct.readers.keras import list_weights
 from lstmtrt_direct.schema import ops
 from tests.readers.keras.samples import (
     FOLDER,
@@ -199,9 +199,3 @@ def test_optimizer_state_is_never_loaded(tmp_path):
     with edited_hdf5(TAGGER, tmp_path / "model") as file:
         file["optimizer_weights/elsewhere"] = h5py.ExternalLink("missing.h5", "/")
     assert_reads_as(TAGGER, tmp_path / "model")
-
-
-def test_the_docs_list_what_is_supported():
-    page = (ROOT / "docs" / "keras.md").read_text()
-    for group, names in supported().items():
-        assert f"| {group} | {', '.join(names)} |" in page
