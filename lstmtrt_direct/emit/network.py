@@ -24,6 +24,7 @@ Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
 _LEAST_HALF, _GREATEST_HALF = 2.0**-14, 65504.0
+_VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
 def emits(op_type: type[OpT]) -> Callable[[Emitter[OpT]], Emitter[OpT]]:
@@ -56,6 +57,7 @@ class Network(Builder):
         self.splits_products = options.precision == "fp32" and backend.always_uses_tf32
         self.capturable = True  # until a loop's length is decided at run time
         self.weights: list[NDArray] = []  # TensorRT borrows them until the build ends
+        self.lineages: dict[int, tuple[type[Op], ...]] = {}  # by value: the op that computed it, then its views
         self._tensors: dict[tuple[int, str], Any] = {}  # by value and type
         self._dtypes: dict[int, str] = {}
         self._axes: dict[str, tuple[Any, int]] = {}
@@ -182,7 +184,10 @@ class Network(Builder):
         if isinstance(op, ops.Constant):
             value = next(self._ids)
             return (Value(self, value, type_, Node(op=op, inputs=(), outputs=(value,))),)
-        return (EMITTERS[type(op)](self, op, inputs, type_),)
+        result = EMITTERS[type(op)](self, op, inputs, type_)
+        before = self.lineages.get(inputs[0].id, ()) if isinstance(op, _VIEWS) else ()
+        self.lineages.setdefault(result.id, (*before, type(op)))  # an emitter may end in another op
+        return (result,)
 
     def _constant(self, array: NDArray, dtype: str) -> Any:
         if dtype == "bool":  # not every release has boolean weights

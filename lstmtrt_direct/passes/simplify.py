@@ -32,7 +32,7 @@ def simplified(graph: Graph) -> Graph:
 
 
 def _with_ids_transposed(graph: Graph) -> Graph:
-    """Transposes ids, not their embeddings: TensorRT-RTX 1.5 cannot build a split product of those of a small table."""
+    """Transposes ids in place of their embeddings, which are many times larger."""
     types = graph.infer(Sizes())
     lookups = {node.outputs[0]: node for node in graph.nodes if isinstance(node.op, ops.Gather) and node.op.axis == 0}
     unused = itertools.count(max(types, default=0) + 1)

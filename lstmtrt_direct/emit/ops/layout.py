@@ -16,6 +16,8 @@ def reshape(net: Network, op: ops.Reshape, inputs: Sequence[Value], result: Tens
     (x,) = inputs
     if result.rank > _MAX_RANK:
         raise Unsupported(f"a tensor of shape {op.shape} has more than TensorRT's {_MAX_RANK} axes")
+    if net.backend.fails_on_reshaped_lookups and _is_transposed_lookup(net, x):
+        x = x.binary("max", x)  # changes nothing, and is not optimised away
     layer = net.definition.add_shuffle(net.tensor(x))
     if all(isinstance(size, int) for size in op.shape) and all(isinstance(size, int) for size in x.shape):
         layer.reshape_dims = op.shape
@@ -24,6 +26,11 @@ def reshape(net: Network, op: ops.Reshape, inputs: Sequence[Value], result: Tens
     else:
         layer.reshape_dims = ()
     return net.result(layer, result, net.dtype(x))
+
+
+def _is_transposed_lookup(net: Network, x: Value) -> bool:
+    lineage = net.lineages.get(x.id, ())
+    return x.kind != "bool" and ops.Transpose in lineage and lineage[0] in (ops.Gather, ops.GatherAlong)
 
 
 @emits(ops.Transpose)

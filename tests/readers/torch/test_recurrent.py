@@ -131,3 +131,26 @@ def test_cells_remember_their_conventions():
     r, z, n = layer.bias_hh_l0.detach().chunk(3)
     assert (conventions.framework, conventions.gate_order) == ("PyTorch", "rzn")
     np.testing.assert_array_equal(conventions.second_bias, torch.cat([z, r, n]))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        lambda x: x.index_select(1, torch.arange(x.size(1) - 1, -1, -1)),
+        lambda x: nn.functional.pad(x[:, :, :3], (1, 1), "reflect"),
+    ],
+    ids=["reversed by index", "reflected"],
+)
+def test_a_lookup_before_a_batch_first_layer_builds(lookup, precision):
+    class Looking(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru = nn.GRU(5, 7, batch_first=True)
+
+        def forward(self, x):
+            return self.gru(lookup(x))[0]
+
+    module, x = Looking().requires_grad_(False), floats(3, 7, 5)
+    lt.build_engine(module, (x,), precision=precision)
+    assert_matches(lt.simulate(module, (x,))(x), module(x).numpy())
