@@ -26,15 +26,23 @@ class Frame:
 
 def frame_of(graph: TfGraph, exit_node: TfNode) -> Frame:
     loop_condition = graph[graph[exit_node.input(0)].input(1)]
+    exits_by_merge = {
+        switch.input(0).node: tuple(node.name for node in graph.consumers[switch.name] if node.op == "Exit")
+        for switch in graph.consumers[loop_condition.name]
+        if switch.op == "Switch"
+    }
+    # Freezing drops the Switch of a variable that only the condition reads, such as a beam search's `finished`.
+    tested = graph.upstream(loop_condition.inputs, lambda node: () if node.op in CONTROL_FLOW_OPS else node.inputs)
+    for tensor in tested:
+        if is_loop_merge(graph, graph[tensor]):
+            exits_by_merge.setdefault(tensor.node, ())
     variables = []
-    for switch in graph.consumers[loop_condition.name]:
-        if switch.op == "Switch":
-            merge = graph[switch.input(0)]
-            ends = {graph[tensor].op: graph[tensor] for tensor in merge.inputs}
-            if loop_condition.op != "LoopCond" or merge.op != "Merge" or ends.keys() != {"Enter", "NextIteration"}:
-                raise Error(f"the while loop of {exit_node.name!r} is not whole; the file is damaged")
-            exits = tuple(node.name for node in graph.consumers[switch.name] if node.op == "Exit")
-            variables.append(LoopVariable(merge.name, ends["Enter"].input(0), ends["NextIteration"].input(0), exits))
+    for name, exits in exits_by_merge.items():
+        merge = graph[Tensor(name)]
+        ends = {graph[tensor].op: graph[tensor] for tensor in merge.inputs}
+        if loop_condition.op != "LoopCond" or merge.op != "Merge" or ends.keys() != {"Enter", "NextIteration"}:
+            raise Error(f"the while loop of {exit_node.name!r} is not whole; the file is damaged")
+        variables.append(LoopVariable(merge.name, ends["Enter"].input(0), ends["NextIteration"].input(0), exits))
     if not any(exit_node.name in variable.exits for variable in variables):
         raise Error(f"{exit_node.name!r} leaves no while loop; the file is damaged")
     return Frame(scope_of(loop_condition.name), loop_condition.input(0), tuple(variables))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from ..._errors import Unsupported
-from ...schema import Builder, Cell, Dim, Value, compose, ops
+from ...schema import Builder, Cell, Dim, Value, compose, dims, ops
 from ...schema.base import Kind, TensorType
 from ...schema.op import Op
 from ...schema.sizes import Sizes
@@ -44,11 +44,15 @@ class Carried(Unavailable):
     why: str = "a variable of this while loop is used in a way that is not translated"
 
 
-class TopK(Unavailable):
+class TopK(Pending):
     """The largest entries along the last axis, and their indices."""
 
     abstract: ClassVar[bool] = True
-    why: str = "TopKV2 is translated only as a part of the beam search of tf.contrib.seq2seq"
+
+    def lower(self, value: Value) -> Value:
+        (x,) = value.inputs
+        order = compose.top_indices(x, dims.fixed(value.shape[-1]))
+        return order if port_of(value) else x.take_along(order, -1)
 
 
 class BeamChoices(Unavailable):

@@ -25,26 +25,35 @@ class Reading:
     given: dict[Tensor, Value] = field(default_factory=dict)  # inputs and feeds
     loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
     padded: dict[Dim, int] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
+    longest: dict[Dim, str] = field(default_factory=dict)  # the name of a batch's longest length -> the op that uses it
     fused_cells: dict[Hashable, Cell] = field(default_factory=dict)
     binaries: dict[Hashable, Value] = field(default_factory=dict)
     _names: Iterator[int] = field(default_factory=itertools.count)
 
     def unknown(self, kind: Kind, shape: Sequence[Dim | None], why: str) -> Value:
         """A tensor of which only the shape may be used. Its open axes get their sizes from those that they meet."""
-        sizes = [dims.symbol(f"{_SCRATCH}{next(self._names)}") if size is None else size for size in shape]
+        sizes = [self._scratch() if size is None else size for size in shape]
         return unavailable(self.builder, kind, sizes, why)
 
     def loosened(self, size: Dim) -> Dim:
         """A name in place of a size that may be the baked batch size. It becomes the batch only where it must."""
         if size != self.baked_batch:
             return size
-        self.loose.append(dims.symbol(f"{_SCRATCH}{next(self._names)}"))
+        self.loose.append(self._scratch())
         return self.loose[-1]
 
     def padded_steps(self, max_length: int) -> Dim:
         steps = dims.symbol(f"{DECODED_STEPS}{len(self.padded)}")
         self.padded[steps] = max_length
         return steps
+
+    def longest_length(self, place: str) -> Dim:
+        """A size that depends on the data. It is usable only if another op requires it to equal an axis."""
+        self.longest[size := self._scratch()] = place
+        return size
+
+    def _scratch(self) -> Dim:
+        return dims.symbol(f"{_SCRATCH}{next(self._names)}")
 
 
 def is_scratch(size: Dim) -> bool:

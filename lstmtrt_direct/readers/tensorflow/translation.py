@@ -1,13 +1,13 @@
 """A graph and its variables -> Model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ..._errors import Error, Unsupported
 from ...passes.roll import roll_steps
-from ...schema import Model, Value, dims
+from ...schema import Dim, Model, Value, dims
 from ...schema.base import NDArray, size_names
 from ..request import Request
 from .batch import batch_sizes, settle_batch
@@ -119,7 +119,9 @@ class _Translation:
         settle_batch(trace.reading, trace.inputs, trace.outputs)
         _rename_scratch_axes(trace)
         outputs = substitute(trace.outputs, lowering)
-        if any(is_scratch(dims.symbol(name)) for name in size_names(builder.graph(outputs))):
+        used = {dims.symbol(name) for name in size_names(builder.graph(outputs))}
+        _settle_longest_lengths(trace.reading, used)
+        if any(map(is_scratch, used)):
             raise Error("the outputs depend on the shape of a placeholder that is not among the inputs; add it to them")
         for sentence in self.variables.unused():
             builder.note("unused", sentence)
@@ -129,6 +131,18 @@ class _Translation:
         ]
         named = [(name, value) for (name, _), value in zip(self.endpoints.outputs, outputs)]
         return builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types)
+
+
+def _settle_longest_lengths(reading: Reading, used: Collection[Dim]) -> None:
+    for name, place in reading.longest.items():
+        size = reading.builder.sizes.resolve(name)
+        if not is_scratch(size):
+            reading.builder.note("changed", f"{place} counts to {size}, which the graph needs the longest length to be")
+        elif size in used:
+            raise Unsupported(
+                f"{place}: the end of this range is the longest length, and an engine's shapes may depend on shapes "
+                "only; give tf.sequence_mask a maxlen, or cut the graph before it"
+            )
 
 
 def _rename_scratch_axes(trace: _Trace) -> None:

@@ -664,6 +664,39 @@ def beam_best_only(i):
     return ids[:, :, 0], lengths[:, 0]
 
 
+@case("frozen")
+def beam_frozen(i):
+    return beam_search(i)
+
+
+@case("frozen")
+def beam_frozen_ids_only(i):
+    return beam_search(i)[0]
+
+
+@case()
+def top_predictions(i):
+    scores = tf.layers.dense(tf.nn.dynamic_rnn(rnn.GRUCell(4), i.sequence(), dtype=tf.float32)[0], 6)
+    return tf.nn.top_k(scores, 3), tf.nn.top_k(tf.floor(scores[:, -1]), 6).indices  # the second has ties
+
+
+@case()
+def mask_of_the_longest_length(i):
+    x, lengths = i.sequence(), i.lengths(lengths=(TIME, 1, 3))
+    y = tf.layers.dense(tf.nn.dynamic_rnn(rnn.GRUCell(4), x, lengths, dtype=tf.float32)[0], 3)
+    mask = tf.sequence_mask(lengths, dtype=tf.float32)[:, :, None]
+    scores = tf.where(tf.sequence_mask(lengths, tf.reduce_max(lengths)), y[:, :, 0], -1e9 * tf.ones_like(y[:, :, 0]))
+    return tf.reduce_sum(y * mask, 1) / tf.reduce_sum(mask, 1), tf.nn.softmax(scores)
+
+
+@case()
+def mask_that_cuts_the_sequence(i):
+    x, lengths = i.sequence(), i.lengths()
+    y = tf.nn.dynamic_rnn(rnn.GRUCell(4), x, lengths, dtype=tf.float32)[0]
+    mask = tf.sequence_mask(lengths, dtype=tf.float32)
+    return tf.reduce_mean(y[:, : tf.shape(mask)[1], 0] * mask, 1)
+
+
 @case()
 def beam_baked_batch(i):
     i.declared = BATCH

@@ -1,18 +1,10 @@
-"""The ops that are translated only as parts of a beam search."""
+"""The back-tracking at the end of a beam search."""
 
 from ...._errors import Unsupported
 from ....schema import Value, ops
-from ....schema.base import TensorType
-from ..pending import BeamChoices, TopK, uniform
-from ..shapes import number_in
+from ..pending import BeamChoices, uniform
 from ..values import behind, is_op, op_of
 from .table import Call, translates
-
-
-@translates("TopKV2")
-def top_k(call: Call, x: Value, k: Value) -> tuple[Value, ...]:
-    shape = (*x.shape[:-1], number_in(k, "the number of entries"))
-    return call.builder.apply(TopK(types=(x.type.shaped(*shape), TensorType(kind="int", shape=shape))), x)
 
 
 @translates("GatherTree")

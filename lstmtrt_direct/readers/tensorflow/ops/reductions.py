@@ -1,7 +1,10 @@
 """Ops that look along whole axes."""
 
+from ...._errors import Unsupported
 from ....schema import Value, compose
+from ....schema.base import TensorType
 from ....schema.ops.reductions import ReduceName
+from ..pending import TopK
 from ..shapes import number_in, numbers_in
 from .table import Call, translates
 
@@ -21,6 +24,14 @@ def reduce(call: Call, x: Value, axes: Value) -> Value:
 @translates("ArgMax", "ArgMin")
 def argmax(call: Call, x: Value, axis: Value) -> Value:
     return (x if call.node.op == "ArgMax" else -x).argmax(number_in(axis, "the axis"))
+
+
+@translates("TopKV2")
+def top_k(call: Call, x: Value, k: Value) -> tuple[Value, ...]:
+    if not call.attr("sorted", True):
+        raise Unsupported("with sorted=False, TensorFlow does not say in which order the entries come")
+    shape = (*x.shape[:-1], number_in(k, "the number of entries"))
+    return call.builder.apply(TopK(types=(x.type.shaped(*shape), TensorType(kind="int", shape=shape))), x)
 
 
 @translates("Softmax", "LogSoftmax")

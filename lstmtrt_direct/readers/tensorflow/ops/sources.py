@@ -6,11 +6,12 @@ import numpy as np
 
 from ...._errors import Error, Unsupported
 from ...._limits import check_tensor_size
-from ....schema import Dim, Value, compose, dims
+from ....schema import Dim, Value, compose, dims, ops
 from ....schema.base import NDArray, TensorType, stored
 from ..declared import entries_of
 from ..pending import Zeros, uniform
-from ..shapes import from_sizes, sizes_in
+from ..shapes import from_sizes, known, sizes_in
+from ..values import behind, is_op, op_of, with_number
 from .baked import loosened_lengths
 from .table import Call, translates
 
@@ -98,8 +99,17 @@ def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
         first, stop, step = (float(each) for each in (start.array, limit.array, delta.array))
         check_tensor_size("a range", [int((stop - first) / step)])
         return call.builder.constant(np.arange(first, stop, step))
+    if uniform(start) == 0 and uniform(delta) == 1 and _is_longest_length(limit):
+        return compose.arange(call.builder, call.reading.longest_length(call.node.name))
     (low,), (high,) = sizes_in(start, "the start of a range"), sizes_in(limit, "the end of a range")
     stride = call.builder.sizes.fix(sizes_in(delta, "the step of a range")[0], "it is the step of a range")
     count = dims.ceil_divide(high - low if stride > 0 else low - high, abs(stride))
     counted = compose.arange(call.builder, max(count, 0) if isinstance(count, int) else count)
     return counted if (low, stride) == (0, 1) else counted * stride + low
+
+
+def _is_longest_length(limit: Value) -> bool:
+    """Whether it is the end that tf.sequence_mask takes when it is given no maxlen."""
+    clamped = with_number(limit, "max")
+    longest = behind(clamped[0] if clamped and clamped[1] == 0 else limit, ops.Cast, ops.Reshape)
+    return isinstance(op_of(longest), ops.Reduce) and is_op(longest, "max") and known(longest) is None

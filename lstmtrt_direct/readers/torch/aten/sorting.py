@@ -1,7 +1,5 @@
 """Sorting, which TensorRT lacks, by comparing every pair of entries."""
 
-import math
-
 from ...._errors import Unsupported
 from ....schema import Value, compose
 from ..context import Context
@@ -9,8 +7,6 @@ from ..table import Group
 from .logic import diagonals
 
 op = Group("Sorting")
-
-_MOST_PICKS = 64
 
 
 @op("sort")
@@ -42,15 +38,7 @@ def argsort(cx: Context, x: Value, dim: int = -1, descending: bool = False, *, s
 def topk(
     cx: Context, x: Value, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Value, Value]:
-    if k > _MOST_PICKS or not (sorted or k == 1):
-        raise Unsupported(f"it is translated for sorted=True and k up to {_MOST_PICKS}")
-    length = x.shape[x.axis(dim)]
-    cx.sizes.require(length, ">=", k, "topk needs k entries")
-    # Infinite entries are raised a little, so that they still beat those already picked.
-    scores = (x.cast("float") if largest else -x.cast("float")).move(dim, -1).binary("max", -3.4e38)
-    picks = []
-    for _ in range(k):
-        picks.append(scores.argmax(-1, keep=True))
-        scores = compose.where(compose.arange(cx.builder, length).equal(picks[-1]), -math.inf, scores)
-    order = compose.concat(picks, -1).move(-1, dim)
+    if not (sorted or k == 1):
+        raise Unsupported("it is translated for sorted=True")
+    order = compose.top_indices(x if largest else -x.cast("float"), k, dim)
     return x.take_along(order, dim), order
