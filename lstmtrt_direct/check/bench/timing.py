@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -42,7 +43,8 @@ def in_cuda_graph(run: Callable[[], Any]) -> Callable[[], Any]:
     return _Replay(graph, outputs, run)
 
 
-class _Replay(NamedTuple):
+@dataclass(frozen=True)
+class _Replay:
     graph: Any
     outputs: Any
     captured: object  # owns the weights and buffers that the graph points to
