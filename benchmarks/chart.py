@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from recurrent import speed_up
 from workloads import SHAPES
 
 RIVALS = {"ONNX, graph": "ONNX route, CUDA graph", "cuDNN, graph": "cuDNN, CUDA graph", "cuDNN": "PyTorch, eager"}
@@ -24,7 +25,7 @@ def draw(results):
     rows.sort(key=lambda row: [*SHAPES, row["name"]].index(row["name"]))
     figure, axes = plt.subplots(figsize=(9, 3.8), layout="constrained")
     for place, (rival, label) in enumerate(RIVALS.items()):
-        ratios = [row["microseconds"][rival]["median"] / row["microseconds"]["ours, graph"]["median"] for row in rows]
+        ratios = [speed_up(row, rival) for row in rows]
         bars = axes.bar(np.arange(len(rows)) + (place - 1) * BAR, np.array(ratios) - 1, BAR, bottom=1, label=label)
         axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=7)
     axes.axhline(1, color="black", linewidth=0.8)

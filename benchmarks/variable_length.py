@@ -36,8 +36,8 @@ def runs_of(shape):
 def main():
     print(f"{torch.cuda.get_device_name()}; median microseconds of engine(x) on CUDA tensors\n")
     print("| Model | Steps | Fixed | Buckets | Ratio | Plain plan |\n|---|---|---|---|---|---|")
-    for name, runs in {name: runs_of(shape) for name, shape in SHAPES.items()}.items():
-        for length, expected, calls in runs:
+    for name, shape in SHAPES.items():
+        for length, expected, calls in runs_of(shape):
             for call in calls:
                 torch.testing.assert_close(call().cpu(), expected, atol=2e-3, rtol=0)
             fixed, bucketed, plain = (measure(call, torch.cuda.synchronize).median for call in calls)
