@@ -48,6 +48,11 @@ class Backend:
         return self.is_rtx
 
     @property
+    def picks_kernels_untimed(self) -> bool:
+        """RTX goes by rules, so it does not find quicker layouts of a product, as releases that time them can."""
+        return self.is_rtx
+
+    @property
     def fails_on_reshaped_lookups(self) -> bool:
         """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
         return self.is_rtx

@@ -42,9 +42,9 @@ class Loop:
         """Stop before a step at which this scalar, computed from recurrences, is false. No CUDA graph can hold that."""
         self._loop.add_trip_limit(self._net.tensor(condition), self._net.trt.TripLimit.WHILE)
 
-    def iterate(self, sequence: Value) -> Value:
-        """This step's entry of the first axis."""
-        layer = self._loop.add_iterator(self._net.tensor(sequence), 0, False)
+    def iterate(self, sequence: Value, backward: bool = False) -> Value:
+        """This step's entry of the first axis, which has one for each step."""
+        layer = self._loop.add_iterator(self._net.tensor(sequence), 0, backward)
         return self._net.result(layer, sequence.type.shaped(*sequence.shape[1:]), self._net.dtype(sequence))
 
     def carry(self, initial: Value, dtype: str | None = None) -> Carried:

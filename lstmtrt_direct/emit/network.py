@@ -4,9 +4,9 @@ Each op becomes layers as soon as it is applied. Ops on constants are folded, an
 when a layer needs it, in that layer's float width.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
 _LEAST_HALF, _GREATEST_HALF = 2.0**-14, 65504.0
+_USUAL_SIZE = 8
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
@@ -43,6 +44,7 @@ class EmitOptions:
     precision: Precision = "fp32"
     strategy: str = "loop"
     early_exit: bool = False
+    usual_sizes: Mapping[str, int] = field(default_factory=dict)  # of the open axes, to tune for
 
 
 class Network(Builder):
@@ -152,6 +154,11 @@ class Network(Builder):
         return self.trt.Weights(self.weights[-1])
 
     # Sizes
+
+    def usual(self, size: Dim) -> int:
+        """The value to tune for. Results must not depend on it."""
+        sizes = {name: self.options.usual_sizes.get(name, _USUAL_SIZE) for name in dims.names(size)}
+        return dims.fixed(dims.substitute(size, sizes))
 
     def shape_tensor(self, *shape: Dim) -> Any:
         if shape not in self._size_tensors:

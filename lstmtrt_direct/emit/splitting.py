@@ -10,6 +10,10 @@ from ..schema import Value
 from ..schema.base import NDArray
 from .network import Network
 
+PARTS = 3
+# Larger weights are split by layers, which TensorRT folds as it builds, so that no threefold copy is held here.
+MOST_WEIGHTS_SPLIT_HERE = 1 << 22
+
 
 def left_parts(net: Network, a: Value) -> list[Value]:
     high = _high(net, a)

@@ -1,7 +1,7 @@
 """A source, read and made ready for TensorRT. Building and simulating both start here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..emit.backend import Backend, load_backend
@@ -39,5 +39,6 @@ class Job:
     def define(self, builder: Any) -> Network:
         """The network, in which an axis with a range of one size is a plain number."""
         fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
+        options = replace(self.options.for_emitter(), usual_sizes={axis: n for axis, (_, n, _) in self.ranges.items()})
         with self.backend.listening():
-            return define_network(self.backend, builder, with_sizes(self.model, fixed), self.options.for_emitter())
+            return define_network(self.backend, builder, with_sizes(self.model, fixed), options)

@@ -17,12 +17,18 @@ _ALIGNMENT = 8
 class Bank:
     """Padded units have zero weights going in and out, so they change nothing."""
 
-    def __init__(self, cells: Sequence[Cell]) -> None:
+    def __init__(self, cells: Sequence[Cell], is_stack: bool = False) -> None:
+        self.is_stack = is_stack
         self.cells, self.form = cells, cells[0]  # everything but the weights is the same in all
         self.gates = len(GATES[self.form.kind])
         self.hidden = self.aligned(max(cell.hidden_size for cell in cells))
         self.output = self.aligned(max(cell.output_size for cell in cells))
         self.state_sizes = (self.output, self.hidden)[: len(self.form.state_sizes)]
+        # A reset-before GRU's candidate has to wait for the reset gate.
+        waits = self.form.kind == "gru" and not self.form.reset_after
+        self.state_columns = (self.gates - waits) * self.hidden
+        # Whether a unit's new state follows from its own sums and state alone.
+        self.is_unit_by_unit = not waits and self.form.norm is None and self.form.projection is None
         # sigmoid(x) = (1 + tanh(x / 2)) / 2. With the halving folded into the weights, one tanh serves all gates.
         plain_lstm = self.form.kind == "lstm" and self.form.peepholes is None and self.form.norm is None
         self.all_tanh = plain_lstm and (self.form.gate_activation, self.form.activation) == (SIGMOID, TANH)
@@ -44,9 +50,10 @@ class Bank:
     def bias(self) -> NDArray:
         return self.by_gate([cell.bias[None] for cell in self.cells], 1)
 
-    def step_weights(self, is_stack: bool) -> int:
-        """The size of a step's product. In a stack, each h is also multiplied for the layer above."""
-        return len(self.cells) * self.output * self.gates * self.hidden * (2 if is_stack else 1)
+    @property
+    def step_weights(self) -> int:
+        """The size of a step's products. In a stack, each h is also multiplied for the layer above."""
+        return len(self.cells) * self.output * self.gates * self.hidden * (2 if self.is_stack else 1)
 
     def aligned(self, width: int) -> int:
         return dims.fixed(dims.ceil_divide(width, _ALIGNMENT)) * _ALIGNMENT if can_be_widened(self.form) else width

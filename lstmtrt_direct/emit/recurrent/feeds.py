@@ -1,60 +1,104 @@
-"""The two ways in which a loop's cells get their inputs. A bank lists its cells layer by layer, `stacks` to a layer."""
+"""The ways in which a loop's cells get their inputs. A bank lists its cells layer by layer, `stacks` to a layer."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...schema import Dim, Value, compose
+from ...schema.base import NDArray
 from ..network import Network
 from . import cells
 from .bank import Bank
-from .products import is_tiny, step_product
+from .layout import Layout
+from .products import step_product
 
-# Up to this width, TensorRT redoes a hoisted stack's cell arithmetic for each column of a product of one row.
-_WIDEST_REDONE = 128
-_TENSOR_CORE_ROWS = 4
+
+class Track(NamedTuple):
+    """A tensor with an entry for each step, along its first axis."""
+
+    entries: Value
+    backward: bool = False
+
+    def first(self) -> Value:
+        return self.entries.index(0, -1 if self.backward else 0)
+
+    def rest(self) -> "Track":
+        return Track(self.entries.narrow(0, 0 if self.backward else 1, self.entries.shape[0] - 1), self.backward)
 
 
 class HoistedFeed:
     """The first layers' input products are made before the loop, for all steps at once."""
 
-    def __init__(self, net: Network, bank: Bank, inputs: Sequence[Value], rows: Dim) -> None:
+    def __init__(self, bank: Bank, layout: Layout, inputs: Sequence[Value], rows: Dim) -> None:
         """`rows` is the batch, or the number of copies in which the loop carries a batch of one."""
-        self.net, self.bank, self.stacks, self.rows = net, bank, len(inputs), rows
-        first = bank.cells[: self.stacks]
-        size = max(cell.input_size for cell in first)
-        kernel, x = bank.by_gate([cell.input_kernel for cell in first], size), _widened(inputs, size)
-        by_stack = compose.stack(x, 0).reshape(self.stacks, -1, size) @ kernel
-        self.sequence = by_stack.reshape(self.stacks, *x[0].shape[:2], -1).swap(0, 1)
+        self.net, self.bank, self.layout, self.stacks, self.rows = layout.net, bank, layout, len(inputs), rows
+        self.tracks = self._hoisted(inputs)
 
-    def shares(self, entry: Value, h: Value) -> tuple[Value, Value]:
-        """The arguments of `cells.step`, given this step's entry of `sequence`."""
-        net, bank = self.net, self.bank
-        own = cells.state_kernel(bank)
+    def shares(self, entries: Sequence[Value], h: Value | None) -> tuple[Value, Value]:
+        """The arguments of `cells.step`, given this step's entries of `tracks`. Outside a stack, h may be None for 0."""
+        net, bank, entry = self.net, self.bank, self._entry(entries)
+        width, above = bank.state_columns, len(bank.cells) - self.stacks
+        if h is None:
+            return entry, compose.full(net, (len(bank.cells), self.rows, width), 0.0)
+        terms = self.layout.product(h, self._kernel())
+        from_state = _total(net, [term.narrow(2, 0, width) for term in terms])
+        if not above:
+            return entry, from_state
+        from_below = _total(net, [term.narrow(0, 0, above).slice(2, width) for term in terms])
+        return compose.concat([entry.broadcast(self.stacks, *from_below.shape[1:]), from_below], 0), from_state
+
+    def _hoisted(self, inputs: Sequence[Value]) -> list[Track]:
+        first = self.bank.cells[: self.stacks]
+        size = max(cell.input_size for cell in first)
+        kernel, x = self.bank.by_gate([cell.input_kernel for cell in first], size), _widened(inputs, size)
+        if self.stacks == 1:
+            return [Track(_step_by_step(x[0], kernel[0]))]
+        by_stack = compose.stack(x, 0).reshape(self.stacks, -1, size) @ kernel
+        return [Track(by_stack.reshape(self.stacks, *x[0].shape[:2], -1).swap(0, 1))]
+
+    def _entry(self, entries: Sequence[Value]) -> Value:
+        return entries[0]
+
+    def _kernel(self) -> NDArray:
+        """One product gives each layer's own share and that of the layer above."""
+        bank, own = self.bank, cells.state_kernel(self.bank)
         above = [cell.input_kernel for cell in bank.cells[self.stacks :]]
         if not above:
-            return entry, step_product(net, h, own)
-        # One product gives each layer's own share and that of the layer above.
-        width, upward = own.shape[2], bank.by_gate(above + [0 * above[0][:1]] * self.stacks, bank.output)
-        kernel = np.concatenate([own, upward], -1)
-        del own, upward  # a large model's would double the peak memory
-        both = step_product(net, h, kernel)
-        from_below = both.narrow(0, 0, len(above)).slice(2, width)
-        entry = entry.broadcast(self.stacks, *from_below.shape[1:])
-        return compose.concat([entry, from_below], 0), both.narrow(2, 0, width)
+            return own
+        return np.concatenate([own, bank.by_gate(above + [0 * above[0][:1]] * self.stacks, bank.output)], -1)
+
+
+class TwoWayFeed(HoistedFeed):
+    """For a forward and a backward cell over one input. The loop reads it from both ends, so nothing is flipped."""
+
+    def __init__(self, bank: Bank, layout: Layout, x: Value, rows: Dim, backward: Sequence[bool]) -> None:
+        self._backward = backward
+        super().__init__(bank, layout, [x, x], rows)
+
+    def _hoisted(self, inputs: Sequence[Value]) -> list[Track]:
+        kernels = self.bank.by_gate([cell.input_kernel for cell in self.bank.cells], self.bank.form.input_size)
+        both = _step_by_step(inputs[0], np.concatenate(list(kernels), 1))
+        return [Track(both, backward) for backward in self._backward]
+
+    def _entry(self, entries: Sequence[Value]) -> Value:
+        width = self.bank.gates * self.bank.hidden
+        is_first = self.net.constant(np.array([True, False]).reshape(2, 1, 1))
+        return compose.where(is_first, entries[0].narrow(2, 0, width), entries[1].narrow(2, width, width))
 
 
 class JoinedFeed:
     """Each step multiplies [input, h] by [W; R]. Steps do more arithmetic, but nothing comes before the loop."""
 
     def __init__(self, net: Network, bank: Bank, inputs: Sequence[Value]) -> None:
-        self.net, self.bank, self.stacks = net, bank, len(inputs)
+        self.net, self.bank, self.layout, self.stacks = net, bank, Layout(net), len(inputs)
         self.rows: Dim = inputs[0].shape[1]
         self.size = bank.aligned(max(cell.input_size for cell in bank.cells))
-        self.sequence = net.retyped(compose.stack(_widened(inputs, self.size), 1), net.product_type)
+        self.tracks = [Track(net.retyped(compose.stack(_widened(inputs, self.size), 1), net.product_type))]
 
-    def shares(self, entry: Value, h: Value) -> tuple[None, Value]:
-        bank, above = self.bank, len(self.bank.cells) - self.stacks
+    def shares(self, entries: Sequence[Value], h: Value | None) -> tuple[None, Value]:
+        assert h is not None
+        (entry,), bank, above = entries, self.bank, len(self.bank.cells) - self.stacks
         if above:
             below = h.narrow(0, 0, above).narrow(2, 0, min(self.size, bank.output))
             entry = compose.concat([entry, *_widened([below], self.size)], 0)
@@ -63,19 +107,15 @@ class JoinedFeed:
         return None, step_product(self.net, compose.concat([entry, h], 2), kernel)
 
 
-def choose_feed(net: Network, bank: Bank, inputs: Sequence[Value]) -> HoistedFeed | JoinedFeed:
-    """`inputs` are those of the first layers, each (steps, batch, width)."""
-    batch, is_stack = inputs[0].shape[1], len(bank.cells) > len(inputs)
-    if batch != 1:
-        return HoistedFeed(net, bank, inputs, batch)
-    # In halves, a few rows on the tensor cores are quicker than one row without them.
-    if net.uses_halves:
-        return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS)
-    # A GRU's candidate needs the two shares apart, and joining pads every layer's input to the widest.
-    if is_stack and bank.form.kind != "gru" and max(cell.input_size for cell in bank.cells) <= 2 * bank.output:
-        return JoinedFeed(net, bank, inputs)
-    is_redone = is_stack and not is_tiny(batch, bank.step_weights(is_stack)) and bank.output <= _WIDEST_REDONE
-    return HoistedFeed(net, bank, inputs, _TENSOR_CORE_ROWS if is_redone else 1)
+def _step_by_step(x: Value, kernel: NDArray) -> Value:
+    """x @ kernel, as (steps, 1, batch, columns)."""
+    steps, batch, size = x.shape
+    return (x.reshape(-1, size) @ kernel).reshape(steps, 1, batch, -1)
+
+
+def _total(net: Network, terms: Sequence[Value]) -> Value:
+    first, *others = terms
+    return sum(map(net.widened, others), net.widened(first)) if others else first
 
 
 def _widened(inputs: Sequence[Value], size: int) -> list[Value]:

@@ -7,76 +7,110 @@ step before. So L layers take T + L - 1 steps. Backward stacks are flipped outsi
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 
-from ...schema import Dim, Node, Value, compose
+from ...schema import Node, Value, compose, dims
 from ..loop import Loop
 from ..network import Network
 from . import cells
 from .bank import Bank
-from .feeds import choose_feed
+from .feeds import Track
 from .grouping import Stack, recurrent_op
 from .products import is_tiny
+from .tuning import choose_feed
 
 
 def emit_stacks(
     net: Network, stacks: Sequence[Stack], values: Mapping[int, Value], needed: Collection[int]
 ) -> dict[int, Value]:
     """The outputs of the stacks' nodes that are among `needed`."""
-    wavefront = _Wavefront(net, stacks, values)
+    bank = Bank([recurrent_op(node).cell for node in _layer_by_layer(stacks)], is_stack=len(stacks[0]) > 1)
     # A tiny loop has no arithmetic to save, and converting to halves only slows it.
-    tiny = is_tiny(wavefront.batch, wavefront.bank.step_weights(wavefront.depth > 1))
+    tiny = is_tiny(values[stacks[0][0].inputs[0]].shape[1], bank.step_weights)
     with net.without_halves() if tiny else nullcontext():
-        return wavefront.emit(needed)
+        return _Wavefront(net, bank, stacks, values).emit(needed)
+
+
+def _layer_by_layer(stacks: Sequence[Stack]) -> list[Node]:
+    return [node for layer in zip(*stacks) for node in layer]
 
 
 class _Wavefront:
-    def __init__(self, net: Network, stacks: Sequence[Stack], values: Mapping[int, Value]) -> None:
-        self.net, self.values = net, values
+    """The loop carries h as the layout's operand, and then the memory in float32: an LSTM's c, or a GRU's h."""
+
+    def __init__(self, net: Network, bank: Bank, stacks: Sequence[Stack], values: Mapping[int, Value]) -> None:
+        self.net, self.bank, self.values = net, bank, values
         self.width, self.depth = len(stacks), len(stacks[0])
-        self.nodes = [node for layer in zip(*stacks) for node in layer]  # the bank's order: layer by layer
-        self.bank = Bank([recurrent_op(node).cell for node in self.nodes])
-        self.time, self.batch, _ = values[self.nodes[0].inputs[0]].shape
+        self.nodes = _layer_by_layer(stacks)
+        inputs = [values[stack[0].inputs[0]] for stack in stacks]
+        self.time, self.batch, _ = inputs[0].shape
         self.steps = self.time + self.depth - 1
+        backward = [recurrent_op(stack[0]).reverse for stack in stacks]
+        self.feed = choose_feed(
+            net, bank, inputs, backward, lambda: [self._on_timeline(x, slot) for slot, x in enumerate(inputs)]
+        )
+        self.layout = self.feed.layout
 
     def emit(self, needed: Collection[int]) -> dict[int, Value]:
-        net, bank = self.net, self.bank
-        first = enumerate(self.nodes[: self.width])
-        feed = choose_feed(net, bank, [self._on_timeline(self.values[node.inputs[0]], slot) for slot, node in first])
-        is_real = self._real_steps()
-        loop = Loop(net, self.steps)
-        # A GRU's h is its memory, as an LSTM's c is, and halves would let it drift.
-        dtypes = ["float32"] if bank.form.kind == "gru" else [net.product_type, "float32"]
-        initial = [self._initial(index, feed.rows) for index in range(len(bank.state_sizes))]
-        carried = [loop.carry(value, dtype) for value, dtype in zip(initial, dtypes)]
-        old = [each.value for each in carried]
-
-        from_input, from_state = feed.shares(loop.iterate(feed.sequence), old[0])
-        new = cells.step(net, bank, from_input, from_state, old)
-        if is_real is not None:
-            real = loop.iterate(is_real)
-            new = tuple(compose.where(real, after, before) for after, before in zip(new, old))
-        h = net.retyped(new[0], dtypes[0])
-        for each, value in zip(carried, (h, *new[1:])):
+        net, is_real = self.net, self._real_steps()
+        tracks = self.feed.tracks if is_real is None else [*self.feed.tracks, Track(is_real)]
+        state = self._as_carried([self._initial(index) for index in range(len(self.bank.state_sizes))])
+        if starts_early := self._starts_before_loop():
+            state = self._step([track.first() for track in tracks], state, is_zero=True)
+            tracks = [track.rest() for track in tracks]
+        loop = Loop(net, self.steps - starts_early)
+        carried = [loop.carry(value) for value in state]
+        entries = [loop.iterate(*track) for track in tracks]
+        new = self._step(entries, [each.value for each in carried])
+        for each, value in zip(carried, new):
             each.update(value)
 
-        results = {}
+        results, h_index = {}, -1 if self.bank.form.kind == "gru" else 0
         if any(node.outputs[0] in needed for node in self.nodes):
+            h = new[h_index]
             if any(map(self._starts_with_blanks, self.nodes)):
-                shown = loop.carry(compose.full(net, h.shape, 0.0), dtypes[0])
-                shown.update(h := compose.where(real, h, shown.value))
-            history = loop.collect(h).narrow(2, 0, self.batch)
+                shown = loop.carry(compose.full(net, h.shape, 0.0), net.dtype(h))
+                shown.update(h := compose.where(entries[-1], h, shown.value))
+            history = compose.concat([state[h_index].unsqueeze(0)] * starts_early + [loop.collect(h)], 0)
+            history = self.layout.gathered(history).narrow(2, 0, self.batch)
             for slot, node in enumerate(self.nodes):
                 if node.outputs[0] in needed:
                     results[node.outputs[0]] = self._sequence(history, slot, node)
-        for index, each in enumerate(carried):
+        for index, each in zip(range(len(self.bank.state_sizes)), (carried[h_index], carried[-1])):
             wanted = [(slot, node) for slot, node in enumerate(self.nodes) if node.outputs[1 + index] in needed]
-            last = each.last().narrow(1, 0, self.batch) if wanted else each.value
+            last = self.layout.gathered(each.last()).narrow(1, 0, self.batch) if wanted else each.value
             for slot, node in wanted:
                 size = recurrent_op(node).cell.state_sizes[index]
                 results[node.outputs[1 + index]] = last.index(0, slot).narrow(1, 0, size)
         return results
 
+    def _step(self, entries: Sequence[Value], old: Sequence[Value], is_zero: bool = False) -> list[Value]:
+        """`entries` are those of the feed's tracks, and then perhaps that of `_real_steps`."""
+        count = len(self.feed.tracks)
+        from_input, from_state = self.feed.shares(entries[:count], None if is_zero else old[0])
+        new = self._as_carried(cells.step(self.bank, self.layout, from_input, from_state, old[-1]))
+        if len(entries) == count:
+            return new
+        return [compose.where(entries[-1], after, before) for after, before in zip(new, old)]
+
+    def _as_carried(self, state: Sequence[Value]) -> list[Value]:
+        operand, kind = self.layout.operand(state[0]), self.bank.form.kind
+        is_whole = self.layout.copies == 1 and not self.net.uses_halves
+        has_memory = kind == "lstm" or (kind == "gru" and not is_whole)
+        return [operand, self.net.retyped(state[-1], "float32")] if has_memory else [operand]
+
+    def _starts_before_loop(self) -> bool:
+        """From a zero state, the first step needs no product, and writes the state that the loop would have to copy."""
+        return (
+            self.net.backend.picks_kernels_untimed
+            and self.bank.is_unit_by_unit
+            and not self.bank.is_stack
+            and self.width > 1  # TensorRT would copy a lone cell's remaining entries
+            and not dims.names(self.steps, self.batch)
+            and self.steps != 1
+            and not any(recurrent_op(node).unpack(node.inputs)[2] for node in self.nodes)
+        )
+
     def _real_steps(self) -> Value | None:
-        """Where each cell takes a step: (steps, cells, batch or 1, 1). None if everywhere."""
+        """Where each cell takes a step: (steps, pieces * cells, batch or 1, 1). None if everywhere."""
         masks = [self._mask(node) for node in self.nodes]
         padded = any(mask is not None for mask in masks)
         if self.depth == 1 and not padded:
@@ -86,7 +120,7 @@ class _Wavefront:
         timelines = [
             self._on_timeline(always if mask is None else mask.cast("int"), slot) for slot, mask in enumerate(masks)
         ]
-        return compose.stack(timelines, 1).unsqueeze(3).cast("bool")
+        return compose.stack(timelines * self.layout.pieces, 1).unsqueeze(3).cast("bool")
 
     def _mask(self, node: Node) -> Value | None:
         """(time, batch)"""
@@ -102,16 +136,16 @@ class _Wavefront:
         ordered = sequence.flip(0) if recurrent_op(self.nodes[slot]).reverse else sequence
         return compose.pad(ordered, 0, layer, self.depth - 1 - layer)
 
-    def _initial(self, index: int, rows: Dim) -> Value:
-        size = self.bank.state_sizes[index]
+    def _initial(self, index: int) -> Value:
+        rows, size = self.feed.rows, self.bank.state_sizes[index]
         given = [recurrent_op(node).unpack(node.inputs)[2] for node in self.nodes]
         if not any(given):
-            return compose.full(self.net, (len(self.nodes), rows, size), 0.0)
+            return compose.full(self.net, self.layout.shape(len(self.nodes), rows, size), 0.0)
         parts = [
             self.values[state[index]] if state else compose.full(self.net, (self.batch, size), 0.0) for state in given
         ]
         stacked = compose.stack([compose.pad(part, 1, 0, size - part.shape[1]) for part in parts], 0)
-        return stacked.broadcast(len(self.nodes), rows, size)
+        return self.layout.spread(stacked.broadcast(len(self.nodes), rows, size))
 
     def _starts_with_blanks(self, node: Node) -> bool:
         """A padded step's "previous output" is just h, except that it starts from zero when h does not."""
