@@ -27,7 +27,8 @@ from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.emit.backend import load_backend
 
 REPEATS = 100
-COLUMNS = ["ours, graph", "engine(x)", "ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
+RIVALS = ["ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
+COLUMNS = ["ours, graph", "engine(x)", *RIVALS]
 
 
 def our_runs(module, example, precision):
@@ -56,16 +57,25 @@ def cudnn_runs(module, example, precision):
 CONTENDERS = {"fp32": [our_runs]} | dict.fromkeys(["tf32", "fp16"], (our_runs, onnx_runs, cudnn_runs))
 
 
-def errors_of(runs, module, shape):
-    """Each run's error on a fresh input, against PyTorch in float64, as a share of the largest output."""
-    x = torch.randn(shape)
+def in_float64(module, x):
     with torch.backends.cudnn.flags(enabled=False):
-        expected = copy.deepcopy(module).to("cuda", torch.double)(x.to("cuda", torch.double))
+        return copy.deepcopy(module).to("cuda", torch.double)(x.to("cuda", torch.double))
+
+
+def errors_of(runs, x, expected):
+    """Each run's error, as a share of the largest output."""
     errors = {}
     for name, (buffer, run) in runs.items():
         buffer.copy_(x)
         errors[name] = float((run() - expected).abs().max() / expected.abs().max())
     return errors
+
+
+def overhead(call):
+    """What engine(x) adds to a bare replay of its own graph. Two loads of one plan can differ by more than that."""
+    replay = partial(call.func._session().last_executor.launch, torch.cuda.current_stream().cuda_stream)
+    whole, bare = (measure(run, torch.cuda.synchronize, REPEATS).median for run in (call, replay))
+    return whole - bare
 
 
 def run_case(case, all_built, gpu_free):
@@ -74,10 +84,11 @@ def run_case(case, all_built, gpu_free):
     row = {"name": name, "precision": precision, "microseconds": {}, "errors": {}}
     (module, shape), runs = workload(name), {}
     with torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
+        expected = in_float64(module, fresh := torch.randn(shape))
         for contender in CONTENDERS[precision]:
             try:
                 runs |= (its := contender(module, torch.randn(shape), precision))
-                row["errors"] |= errors_of(its, module, shape)
+                row["errors"] |= errors_of(its, fresh, expected)
             except Exception:  # the other cases are waiting for this one
                 traceback.print_exc()
         all_built.wait()
@@ -85,6 +96,8 @@ def run_case(case, all_built, gpu_free):
             for label, error in row["errors"].items():
                 if error <= TOLERANCES[precision]:
                     row["microseconds"][label] = measure(runs[label][1], torch.cuda.synchronize, REPEATS)._asdict()
+            if "engine(x)" in row["microseconds"]:
+                row["overhead"] = overhead(runs["engine(x)"][1])
     return row
 
 
@@ -107,12 +120,13 @@ def table_line(row):
             return "{median:.0f} ({p10:.0f}-{p90:.0f})".format(**row["microseconds"][label])
         return f"off by {row['errors'][label]:.0e}" if label in row["errors"] else ""
 
-    return f"| {' | '.join([row['name'], row['precision'], *map(cell, COLUMNS)])} |"
+    added = f"{row['overhead']:.0f}" if "overhead" in row else ""
+    return f"| {' | '.join([row['name'], row['precision'], *map(cell, COLUMNS), added])} |"
 
 
 def summary(rows):
     listed = [row for row in rows if row["name"] in SHAPES and SHAPES[row["name"]].precision == row["precision"]]
-    for rival in COLUMNS[2:] if listed else []:
+    for rival in RIVALS if listed else []:
         each = ", ".join(f"{row['name']} {speed_up(row, rival):.2f}" for row in listed)
         yield f"against {rival}: geometric mean {geometric_mean(speed_up(row, rival) for row in listed):.2f}; {each}"
 
@@ -133,7 +147,7 @@ def main():
         "cudnn": f"cuDNN {torch.backends.cudnn.version()}",
     }
     print(", ".join(setting.values()), "Median microseconds (10th-90th percentile)", sep="\n\n", end="\n\n")
-    print(f"| Model | Type | {' | '.join(COLUMNS)} |\n{'|---' * (2 + len(COLUMNS))}|")
+    print(f"| Model | Type | {' | '.join(COLUMNS)} | engine(x) adds |\n{'|---' * (3 + len(COLUMNS))}|")
     rows = []
     for row in run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs):
         rows.append(row)

@@ -2,8 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -66,20 +65,25 @@ def current_gpu() -> Gpu:
     return Gpu(int(device), name, f"{major}.{minor}", f"{version // 1000}.{version % 1000 // 10}")
 
 
+class _PrimaryContext:
+    """The context that PyTorch and CuPy use too. Every call of an engine enters it, which a generator would slow."""
+
+    def __init__(self, index: int) -> None:
+        cu = driver()
+        self._context = checked(cu.cuDevicePrimaryCtxRetain(checked(cu.cuDeviceGet(index))))
+        self._push, self._pop = cu.cuCtxPushCurrent, cu.cuCtxPopCurrent
+
+    def __enter__(self) -> None:
+        checked(self._push(self._context))
+
+    def __exit__(self, *_: object) -> None:
+        self._pop()
+
+
 @cache
-def _primary_context(index: int) -> Any:
-    """The context that PyTorch and CuPy use too. It is kept for the life of the process."""
-    return checked(driver().cuDevicePrimaryCtxRetain(checked(driver().cuDeviceGet(index))))
-
-
-@contextmanager
-def on_gpu(index: int) -> Iterator[None]:
-    cu = driver()
-    checked(cu.cuCtxPushCurrent(_primary_context(index)))
-    try:
-        yield
-    finally:
-        cu.cuCtxPopCurrent()
+def on_gpu(index: int) -> AbstractContextManager[None]:
+    """The GPU's context is kept for the life of the process."""
+    return _PrimaryContext(index)
 
 
 class Owned:

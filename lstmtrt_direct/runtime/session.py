@@ -52,40 +52,48 @@ class Session:
         self._lock = threading.Lock()
         self._routes: dict[Shapes, _Route] = {}
         self._pinned: dict[str, cuda.PinnedMemory] = {}
+        self._last_route: _Route | None = None  # its executor is still bound for it
         self._last_stream: int | None = None
-        with cuda.on_gpu(self.gpu.index):
+        self._on_gpu = cuda.on_gpu(self.gpu.index)
+        with self._on_gpu:
             self._main = self._load(plan.content, capturable=plan.info is None or plan.info.capturable)
             self._buckets: dict[int, Executor] = {}
             self._own_stream, self._finished = cuda.new_stream(), cuda.new_event()
         self.signature = plan.info.signature if plan.info else signature_of(self._main)
         self._user_inputs, self._user_outputs = self.signature.user_inputs, self.signature.user_outputs
+        self._input_types = [(port.name, self._main.dtypes[port.name]) for port in self._user_inputs]
+        self._is_stateful = bool(self.signature.state_count)
         self.last_executor = self._main
 
     def run(self, inputs: Sequence[Any], state: DeviceState) -> list[Any]:
-        signature, gpu = self.signature, self.gpu.index
-        signature.check_count(inputs)
-        library, like, arrays, on_host = None, None, [], []
-        for port, given in zip(self._user_inputs, inputs):
+        """The GPU idles until the launch, so whatever can wait comes after it."""
+        gpu = self.gpu.index
+        if len(inputs) != len(self._input_types):
+            self.signature.check_count(inputs)
+        arrays: list[Any] = []
+        library, like, shapes, on_host = None, None, [], []
+        for given, (name, dtype) in zip(inputs, self._input_types):
             its = library_of(given)
-            if its and library in (None, its):
-                library, like = its, given
-                arrays.append(its.prepared(given, self._main.dtypes[port.name], gpu, port.name))
+            if its and (library is None or library is its):
+                library, like, array = its, given, its.prepared(given, dtype, gpu, name)
             else:
                 on_host.append(len(arrays))
-                arrays.append(signature.host_input(port, given))
-        shapes = tuple([tuple(array.shape) for array in arrays])
+                array = self.signature.host_input(self._user_inputs[len(arrays)], given)
+            arrays.append(array)
+            shapes.append(array.shape)
         stream = library.current_stream(gpu) if library else int(self._own_stream.handle)
-        with self._lock, cuda.on_gpu(gpu):
-            route = self._routes.get(shapes) or self._new_route(shapes)
+        with self._lock, self._on_gpu:
+            route = self._routes.get(tuple(shapes)) or self._new_route(tuple(map(tuple, shapes)))
             for index in on_host:
-                signature.check_values(self._user_inputs[index], arrays[index], route.sizes)
-            self._take_turn(route, stream, uses_pinned=bool(on_host))
+                self.signature.check_values(self._user_inputs[index], arrays[index], route.sizes)
+            if on_host or route is not self._last_route or stream != self._last_stream:
+                self._take_turn(route, stream, uses_pinned=bool(on_host))
             try:
                 self._send(route, arrays, on_host, library, stream)
-                if signature.state_count:
+                if self._is_stateful:
                     self._restore(route, state, stream)
                 route.executor.launch(stream)
-                if signature.state_count:
+                if self._is_stateful:
                     self._keep(route, state, stream)
                 if library:
                     return self._on_device(route, library, like, stream)
@@ -131,6 +139,7 @@ class Session:
 
     def _bind(self, executor: Executor, names: Sequence[str], shapes: Shapes) -> None:
         if not executor.is_bound(shapes):
+            self._last_route = None
             cuda.checked(cuda.driver().cuEventSynchronize(self._finished.handle))
             executor.bind(names, shapes)
 
@@ -140,13 +149,14 @@ class Session:
             cuda.checked(cuda.driver().cuEventSynchronize(self._finished.handle))
         elif stream != self._last_stream:
             cuda.checked(cuda.driver().cuStreamWaitEvent(stream, self._finished.handle, 0))
-        self._last_stream, self.last_executor = stream, route.executor
+        self._last_route, self._last_stream, self.last_executor = route, stream, route.executor
 
     def _send(
         self, route: _Route, arrays: Sequence[Any], on_host: Sequence[int], library: ArrayLibrary | None, stream: int
     ) -> None:
         buffers = route.executor.buffers
-        for index, (transfer, array) in enumerate(zip(route.inputs, arrays)):
+        for index, array in enumerate(arrays):
+            transfer = route.inputs[index]
             if library is None or index in on_host:
                 pinned = self._staging(transfer)
                 pinned.view(transfer.shape, transfer.dtype)[...] = array
