@@ -63,7 +63,7 @@ def random_form(rng):
     return form
 
 
-def random_stacks(rng):
+def random_stacks(rng, widths=(6, 6, 8, 13)):
     """Up to three stacks of up to three layers over one input. Returns the model and a maker of its inputs."""
     builder = Builder()
     x = builder.input("x", "float32", ["time", "batch", int(rng.integers(1, 20))])
@@ -76,7 +76,7 @@ def random_stacks(rng):
         for _ in range(depth):
             if rng.random() < 0.15:
                 form = random_form(rng)
-            cell = random_cell(rng, input_size=y.shape[2], hidden=pick(rng, [6, 6, 8, 13]), **form)
+            cell = random_cell(rng, input_size=y.shape[2], hidden=pick(rng, widths), **form)
             state = [builder.input("state", "float32", ["batch", n]) for n in cell.state_sizes]
             results = compose.recurrent(
                 cell,

@@ -36,7 +36,7 @@ class HoistedFeed:
         self.tracks = self._hoisted(inputs)
 
     def shares(self, entries: Sequence[Value], h: Value | None) -> tuple[Value, Value]:
-        """The arguments of `cells.step`, given this step's entries of `tracks`. Outside a stack, h may be None for 0."""
+        """The arguments of `cells.step`, from this step's entries of `tracks`. Outside a stack, no h means zero."""
         net, bank, entry = self.net, self.bank, self._entry(entries)
         width, above = bank.state_columns, len(bank.cells) - self.stacks
         if h is None:
