@@ -6,7 +6,7 @@ when a layer needs it, in that layer's float width.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +24,6 @@ Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
 _LEAST_HALF, _GREATEST_HALF = 2.0**-14, 65504.0
-_USUAL_SIZE = 8
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
@@ -44,7 +43,8 @@ class EmitOptions:
     precision: Precision = "fp32"
     strategy: str = "loop"
     early_exit: bool = False
-    usual_sizes: Mapping[str, int] = field(default_factory=dict)  # of the open axes, to tune for
+    # Given the open axes' usual sizes, loops get layouts that are quicker, and on which a rare build fails.
+    tuned_for: Mapping[str, int] | None = None
 
 
 class Network(Builder):
@@ -57,6 +57,7 @@ class Network(Builder):
         # A weakly typed network is written in float32, and TensorRT chooses where to use halves.
         self.uses_halves = options.precision == "fp16" and backend.is_strongly_typed(definition)
         self.splits_products = options.precision == "fp32" and backend.always_uses_tf32
+        self.tunes_loops = options.tuned_for is not None and backend.picks_kernels_untimed
         self.capturable = True  # until a loop's length is decided at run time
         self.weights: list[NDArray] = []  # TensorRT borrows them until the build ends
         self.lineages: dict[int, tuple[type[Op], ...]] = {}  # by value: the op that computed it, then its views
@@ -157,8 +158,7 @@ class Network(Builder):
 
     def usual(self, size: Dim) -> int:
         """The value to tune for. Results must not depend on it."""
-        sizes = {name: self.options.usual_sizes.get(name, _USUAL_SIZE) for name in dims.names(size)}
-        return dims.fixed(dims.substitute(size, sizes))
+        return dims.fixed(dims.substitute(size, self.options.tuned_for or {}))
 
     def shape_tensor(self, *shape: Dim) -> Any:
         if shape not in self._size_tensors:

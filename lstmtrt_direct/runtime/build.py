@@ -77,12 +77,12 @@ def build_job(job: Job, progress: Progress = lambda done, total: None) -> Engine
     return Engine(Plan(content, info, buckets), job.model.source_files)
 
 
-def _build(job: Job, gpu: cuda.Gpu | None) -> tuple[bytes, bool]:
+def _build(job: Job, gpu: cuda.Gpu | None, *, tuned: bool = True) -> tuple[bytes, bool]:
     """The plan, and whether a CUDA graph can hold it."""
     backend = job.backend
     with cuda.on_gpu(gpu.index) if gpu else nullcontext():
         builder = backend.create_builder()
-        net = job.define(builder)
+        net = job.define(builder, tuned=tuned)
         config = backend.create_config(builder, job.options.precision, for_this_gpu=gpu is not None)
         _add_profile(job, builder, config)
         timings = CacheEntry("timings", str(backend), gpu and gpu.name)
@@ -91,6 +91,9 @@ def _build(job: Job, gpu: cuda.Gpu | None) -> tuple[bytes, bool]:
             config.set_timing_cache(cache, False)
         with backend.listening():
             plan = builder.build_serialized_network(net.definition, config)
+            # TensorRT-RTX 1.5 fails a check of its own ("crds.size()") on a few networks of several tuned loops.
+            if plan is None and net.tunes_loops:
+                return _build(job, gpu, tuned=False)
             if plan is None:
                 raise backend.failure("build the engine")
         if backend.has_timing_cache:

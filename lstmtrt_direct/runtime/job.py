@@ -36,9 +36,10 @@ class Job:
     def signature(self) -> Signature:
         return Signature.of(self.model, self.ranges)
 
-    def define(self, builder: Any) -> Network:
+    def define(self, builder: Any, *, tuned: bool = True) -> Network:
         """The network, in which an axis with a range of one size is a plain number."""
         fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
-        options = replace(self.options.for_emitter(), usual_sizes={axis: n for axis, (_, n, _) in self.ranges.items()})
+        usual = {axis: size for axis, (_, size, _) in self.ranges.items()}
+        options = replace(self.options.for_emitter(), tuned_for=usual if tuned else None)
         with self.backend.listening():
             return define_network(self.backend, builder, with_sizes(self.model, fixed), options)

@@ -98,3 +98,20 @@ def test_no_kernel_computes_the_cell_twice(layers, bidirectional, precision):
     plan = lt.build_engine(model, shapes={"batch": 16, "time": 20}, precision=precision)._plan.content
     kernels = re.findall(rb"__global__ void .*?\n}", plan, re.DOTALL)
     assert max(kernel.count(b"tanh_") for kernel in kernels) == 5
+
+
+@pytest.mark.parametrize("on", ["build", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_loops_that_tensorrt_cannot_build_tuned_are_built_plain(on):
+    rng, builder, outputs = np.random.default_rng(0), Builder(), []
+    x, mask = builder.input("x", "float32", [9, 1, 6]), builder.input("mask", "bool", [9, 1])
+    for width, kept, options in ((256, 1, {"reverse": True}), (250, 2, {"mask": mask})):
+        cell = random_cell(rng, "lstm", 6, width, norm=True, projection=3)
+        state = [builder.input("state", "float32", [1, size]) for size in cell.state_sizes]
+        outputs += compose.recurrent(cell, x, state, **options)[kept:]
+    outputs.append(compose.recurrent(random_cell(rng, "lstm", 6, 250), x)[1])
+    model = builder.finish([("y", each) for each in outputs], source="test")
+    engine = lt.build_engine(model)
+    assert len(engine._plan.content) > 1000
+    if on == "gpu":
+        xs = [rng.random(port.shape).astype(port.dtype) for port in model.inputs]
+        assert_matches(engine(*xs), lt.reference(model)(*xs))

@@ -43,7 +43,7 @@ def choose_layout(net: Network, bank: Bank, rows: Dim) -> Layout:
 
 def _can_be_spread(net: Network, bank: Bank, rows: Dim) -> bool:
     return (
-        net.backend.picks_kernels_untimed
+        net.tunes_loops
         and bank.is_unit_by_unit
         and not is_tiny(rows, bank.step_weights)
         and bank.step_weights <= splitting.MOST_WEIGHTS_SPLIT_HERE

@@ -100,7 +100,7 @@ class _Wavefront:
     def _starts_before_loop(self) -> bool:
         """From a zero state, the first step needs no product, and writes the state that the loop would have to copy."""
         return (
-            self.net.backend.picks_kernels_untimed
+            self.net.tunes_loops
             and self.bank.is_unit_by_unit
             and not self.bank.is_stack
             and self.width > 1  # TensorRT would copy a lone cell's remaining entries
