@@ -1,5 +1,7 @@
 """One plan on the GPU: its context, its own input and output buffers, and a CUDA graph for the current shapes."""
 
+import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +14,10 @@ from .caches import CacheEntry
 from .plan import digest
 
 Shapes = tuple[tuple[int, ...], ...]
+
+# TensorRT-RTX runs a new shape on general kernels while it compiles quicker ones, and does not say when it is done.
+# A graph keeps the kernels that it was captured with, so it is captured again this many seconds after `bind`.
+_RECAPTURE_AFTER = (0.5, 2, 8, 32)
 
 
 class Executor:
@@ -36,6 +42,7 @@ class Executor:
         self._bound: Shapes | None = None
         self._graph: cuda.Owned | None = None
         self._launches = 0
+        self._bound_at, self._graph_expires = 0.0, math.inf
 
     @property
     def uses_graph(self) -> bool:
@@ -61,10 +68,10 @@ class Executor:
                 if name not in self.buffers or self.buffers[name].size < size:
                     self.buffers[name] = cuda.DeviceMemory(size)
                     context.set_tensor_address(name, self.buffers[name].address)
-        self._bound = shapes
+        self._bound, self._bound_at = shapes, time.monotonic()
 
     def launch(self, stream: int) -> None:
-        if self._graph is not None:
+        if self._graph is not None and time.monotonic() < self._graph_expires:
             cuda.checked(cuda.driver().cuGraphLaunch(self._graph.handle, stream))
             return
         with self._backend.listening():
@@ -74,8 +81,15 @@ class Executor:
         # Capturing costs several launches, which shapes that come only once would not repay.
         if self._capturable and self._launches >= (1 if self._is_static else 2):
             cuda.checked(cuda.driver().cuStreamSynchronize(stream))
+            self._graph_expires = self._next_recapture()
             self._graph = self._captured()
             self._capturable = self._graph is not None
+
+    def _next_recapture(self) -> float:
+        if self._is_static or not self._backend.has_kernel_cache:
+            return math.inf
+        age = time.monotonic() - self._bound_at
+        return self._bound_at + next((seconds for seconds in _RECAPTURE_AFTER if seconds > age), math.inf)
 
     def _create_context(self) -> Any:
         if not self._backend.has_kernel_cache:

@@ -7,13 +7,14 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.emit.backend import load_backend
-from lstmtrt_direct.runtime import cuda
+from lstmtrt_direct.runtime import cuda, executor
 from lstmtrt_direct.runtime.plan import Plan
 from tests.models import stack_model, tagger
 from tests.support import assert_matches
@@ -45,6 +46,19 @@ def test_a_graph_follows_the_batch():
         x = draw(batch, 6, 5, seed=seed)
         assert_matches(engine(x), lt.reference(model)(x))
     assert uses_graph(engine)
+
+
+@pytest.mark.parametrize(("batch", "captures_on_rtx"), [(2, 1), ((1, 2, 3), 3)])
+def test_a_graph_is_captured_again_while_quicker_kernels_may_arrive(batch, captures_on_rtx, monkeypatch):
+    model, graphs, seconds = stack_model(), [], 0
+    engine = lt.build_engine(model, shapes={"batch": batch, "time": 6})
+    monkeypatch.setattr(executor, "time", SimpleNamespace(monotonic=lambda: seconds))
+    for seed, pause in enumerate([0, 0, 0.1, 1, 0.1, 40, 1000]):
+        seconds += pause
+        x = draw(2, 6, 5, seed=seed)
+        assert_matches(engine(x), lt.reference(model)(x))
+        graphs.append(engine._session().last_executor._graph)
+    assert len(set(map(id, graphs[1:]))) == (captures_on_rtx if load_backend().is_rtx else 1)
 
 
 def test_a_plan_without_its_json_runs_and_survives_a_failed_capture(tmp_path):
