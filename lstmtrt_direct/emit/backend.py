@@ -53,6 +53,11 @@ class Backend:
         return self.is_rtx
 
     @property
+    def misreads_reshaped_state(self) -> bool:
+        """RTX 1.5 may keep a recurrence in the shape that its start had before a reshape, and index it as if not."""
+        return self.is_rtx
+
+    @property
     def fails_on_reshaped_lookups(self) -> bool:
         """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
         return self.is_rtx

@@ -11,6 +11,8 @@ class Carried:
 
     def __init__(self, net: Network, loop: Any, initial: Value, dtype: str) -> None:
         self._net, self._loop, self._dtype = net, loop, dtype
+        if net.backend.misreads_reshaped_state and initial.array is None:
+            initial = net.opaque(net.retyped(initial, dtype))
         self._layer = loop.add_recurrence(net.tensor(initial, dtype))
         self.value = net.result(self._layer, initial.type, dtype)
 

@@ -124,6 +124,10 @@ class Network(Builder):
         kind: Kind = "float" if "float" in dtype else kind_of(dtype)
         return self.wrap(self.tensor(value, dtype), TensorType(kind=kind, shape=value.shape), dtype)
 
+    def opaque(self, value: Value) -> Value:
+        """The same value, through a layer that TensorRT does not optimise away."""
+        return value | value if value.kind == "bool" else value.binary("max", value)
+
     def widened(self, value: Value) -> Value:
         """In float32, for sums and other arithmetic that halves would spoil."""
         return self.retyped(value, "float32") if self.dtype(value) == "float16" else value

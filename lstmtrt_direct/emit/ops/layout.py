@@ -17,7 +17,7 @@ def reshape(net: Network, op: ops.Reshape, inputs: Sequence[Value], result: Tens
     if result.rank > _MAX_RANK:
         raise Unsupported(f"a tensor of shape {op.shape} has more than TensorRT's {_MAX_RANK} axes")
     if net.backend.fails_on_reshaped_lookups and _is_transposed_lookup(net, x):
-        x = x.binary("max", x)  # changes nothing, and is not optimised away
+        x = net.opaque(x)
     layer = net.definition.add_shuffle(net.tensor(x))
     if all(isinstance(size, int) for size in op.shape) and all(isinstance(size, int) for size in x.shape):
         layer.reshape_dims = op.shape
