@@ -44,6 +44,11 @@ class Executor:
         self._launches = 0
         self._bound_at, self._graph_expires = 0.0, math.inf
 
+    def __del__(self) -> None:
+        """Freeing the buffers waits for the GPU. Each of the rest needs those after it, without keeping them alive."""
+        for name in ("buffers", "_graph", "_context", "_kernels", "_config", "engine", "_runtime"):
+            vars(self).pop(name, None)
+
     @property
     def uses_graph(self) -> bool:
         return self._graph is not None
@@ -95,7 +100,7 @@ class Executor:
         if not self._backend.has_kernel_cache:
             context = self.engine.create_execution_context()
         else:
-            self._config = self.engine.create_runtime_config()  # it and its cache must outlive the context
+            self._config = self.engine.create_runtime_config()
             self._kernels = self._config.create_runtime_cache()
             if stored := self._kernel_cache.load():
                 self._kernels.deserialize(stored)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -135,6 +136,18 @@ def test_a_second_start_finds_its_cache(tmp_path, monkeypatch):
     for _ in range(2):
         assert_matches(lt.build_engine(model, (x,))(x), lt.reference(model)(x))
     assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_tensorrts_objects_are_freed_before_those_that_made_them():
+    x, freed = draw(2, 4, 5), []
+    engine = lt.build_engine(stack_model(), (x,))
+    engine(x)
+    order = ["_graph", "_context", *(["_kernels", "_config"] if load_backend().is_rtx else []), "engine", "_runtime"]
+    for name in order:
+        weakref.finalize(getattr(engine._session().last_executor, name), freed.append, name)
+    del engine
+    gc.collect()
+    assert freed == order
 
 
 def device_bytes():
