@@ -14,6 +14,7 @@ from workloads import SHAPES
 
 RIVALS = {"ONNX, graph": "ONNX route, CUDA graph", "cuDNN, graph": "cuDNN, CUDA graph", "cuDNN": "PyTorch, eager"}
 BAR = 0.27
+TICKS = [0.5, 1, 2, 4, 8, 16]
 
 
 def listed(row):
@@ -29,10 +30,10 @@ def draw(results):
         bars = axes.bar(np.arange(len(rows)) + (place - 1) * BAR, np.array(ratios) - 1, BAR, bottom=1, label=label)
         axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=7)
     axes.axhline(1, color="black", linewidth=0.8)
-    axes.set(yscale="log", ylim=(0.3, 16), ylabel="Rival's time / ours (above 1, we win)")
+    axes.set(yscale="log", ylabel="Rival's time / ours (above 1, we win)")
     axes.set_title(f"{results['gpu']}, {results['tensorrt']}", fontsize=10)
     axes.set_xticks(range(len(rows)), [f"{row['name']}\n{row['precision']}" for row in rows], fontsize=9)
-    axes.set_yticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
+    axes.set_yticks(TICKS, map(str, TICKS))
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=len(RIVALS), frameon=False)
