@@ -1,5 +1,6 @@
 """The one comparison that the tests share."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,11 @@ def assert_matches(got, expected, tolerance=TOLERANCE):
             np.testing.assert_allclose(y, want, rtol=tolerance, atol=tolerance, equal_nan=False)
         else:
             np.testing.assert_array_equal(y, want)
+
+
+def kernel_sources(engine):
+    """A TensorRT-RTX plan holds its kernels' source as text."""
+    return re.findall(rb"__global__ void .*?\n}", engine._plan.content, re.DOTALL)
 
 
 def load_io(path):

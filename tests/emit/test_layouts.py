@@ -1,7 +1,5 @@
 """Loops whose state is cut into pieces, which takes wider cells than the other tests have."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,7 @@ from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.emit.recurrent import tuning
 from lstmtrt_direct.schema import Builder, compose
 from tests.models import pick, random_cell, random_stacks, stack_model
-from tests.support import RUNNERS, assert_matches, make_runner
+from tests.support import RUNNERS, assert_matches, kernel_sources, make_runner
 
 # The fp32 one is tight enough to show a single product that is rounded to TF32.
 TOLERANCES = {"fp32": 2e-5, "tf32": 1e-2, "fp16": 1e-2}
@@ -93,10 +91,9 @@ def test_wide_pairs_with_masks(form, backward, has_state, time, precision, on):
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize(("layers", "bidirectional"), [(1, False), (1, True), (3, False)])
 def test_no_kernel_computes_the_cell_twice(layers, bidirectional, precision):
-    """A TensorRT-RTX plan holds its kernels' source, and an LSTM's step takes five tanh."""
+    """An LSTM's step takes five tanh."""
     model = stack_model(hidden=256, layers=layers, bidirectional=bidirectional)
-    plan = lt.build_engine(model, shapes={"batch": 16, "time": 20}, precision=precision)._plan.content
-    kernels = re.findall(rb"__global__ void .*?\n}", plan, re.DOTALL)
+    kernels = kernel_sources(lt.build_engine(model, shapes={"batch": 16, "time": 20}, precision=precision))
     assert max(kernel.count(b"tanh_") for kernel in kernels) == 5
 
 

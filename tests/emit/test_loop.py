@@ -10,12 +10,12 @@ from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.schema import Builder, compose
 from tests.emit.test_decode import decoded
 from tests.models import random_cell
-from tests.support import assert_matches
+from tests.support import assert_matches, kernel_sources
 
 
 def misread_axes(engine):
-    """In the kernels' source, which an RTX plan holds: indices that run over one size and are bounded by another."""
-    for kernel in re.findall(rb"__global__ void .*?\n}", engine._plan.content, re.DOTALL):
+    """The kernels' indices that run over one size and are bounded by another."""
+    for kernel in kernel_sources(engine):
         sizes = dict(re.findall(rb"(__v\d+) = \(__v\d+ / \d+\) % (\d+);", kernel))
         for index, bound in re.findall(rb"\((__v\d+) >= 0 && \1 < (\d+)\)", kernel):
             if sizes.get(index, bound) != bound:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...schema import Dim, Value
+from ...schema import Dim, Value, dims
 from .. import splitting
 from ..network import Network
 from .bank import Bank
@@ -53,7 +53,7 @@ def _can_be_spread(net: Network, bank: Bank, rows: Dim) -> bool:
 def _quickest_pieces(net: Network, bank: Bank, rows: int) -> int:
     """Pieces shorten the product until it fills the GPU, and each adds loads to the cell."""
     width = bank.output
-    side_by_side = len(bank.cells) * (2 if bank.is_stack else 1) * -(-rows // _TILE_ROWS)
+    side_by_side = len(bank.cells) * (2 if bank.is_stack else 1) * dims.fixed(dims.ceil_divide(rows, _TILE_ROWS))
     load, is_lone_and_wide = side_by_side * width, side_by_side == 1 and width >= 256
     if net.uses_halves:
         return 2 if width >= 256 and load <= 1024 else 1

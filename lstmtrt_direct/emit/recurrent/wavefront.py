@@ -69,7 +69,9 @@ class _Wavefront:
             if any(map(self._starts_with_blanks, self.nodes)):
                 shown = loop.carry(compose.full(net, h.shape, 0.0), net.dtype(h))
                 shown.update(h := compose.where(entries[-1], h, shown.value))
-            history = compose.concat([state[h_index].unsqueeze(0)] * starts_early + [loop.collect(h)], 0)
+            history = loop.collect(h)
+            if starts_early:
+                history = compose.concat([state[h_index].unsqueeze(0), history], 0)
             history = self.layout.gathered(history).narrow(2, 0, self.batch)
             for slot, node in enumerate(self.nodes):
                 if node.outputs[0] in needed:
