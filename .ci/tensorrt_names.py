@@ -23,7 +23,7 @@ HOLDERS = {
     "tensor": "ITensor", "builder": "Builder", "config": "IBuilderConfig", "runtime": "Runtime",
     "profile": "IOptimizationProfile", "engine": "ICudaEngine", "context": "IExecutionContext",
 }  # fmt: skip
-# What is used only where a capability of emit/backend.py says that it exists.
+# What is used only where a capability of system/backend.py says that it exists.
 GUARDED = {
     "has_rnn_v2": {"has_implicit_batch_dimension"},
     "has_kernel_cache": {"create_runtime_config", "create_runtime_cache", "set_runtime_cache"},

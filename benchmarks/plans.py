@@ -6,7 +6,7 @@ import warnings
 
 import torch
 
-from lstmtrt_direct.emit.backend import load_backend
+from lstmtrt_direct.system.backend import load_backend
 
 
 def onnx_plan(module, x, precision):

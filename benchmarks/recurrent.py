@@ -22,9 +22,9 @@ from plans import PlainPlan, onnx_plan
 from workloads import SHAPES, WHOLE_CRNN, workload
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.check.bench.timing import in_cuda_graph, measure
+from lstmtrt_direct.api.bench.timing import in_cuda_graph, measure
 from lstmtrt_direct.check.comparison.errors import TOLERANCES
-from lstmtrt_direct.emit.backend import load_backend
+from lstmtrt_direct.system.backend import load_backend
 
 REPEATS = 100
 RIVALS = ["ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]

@@ -21,7 +21,7 @@ import torch
 from torch import nn
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.check.bench.timing import measure
+from lstmtrt_direct.api.bench.timing import measure
 
 START, END, LAYERS, BEAM = 1, 2, 2, 5
 # How far a chosen token's log-probability may lie below the place that it takes, since near ties can go either way.

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.runtime.job import Job
+from lstmtrt_direct.api.building import prepare_build
 
 
 def write_lstm(path, hidden, layers):
@@ -33,9 +33,9 @@ def resident_bytes(field):
 
 def translate(path, precision):
     """Seconds, and the growth of the peak memory."""
-    builder = Job.prepare(lt.read(path.with_name("small"), batch_first=True), None, {}).backend.create_builder()
+    builder = prepare_build(lt.read(path.with_name("small"), batch_first=True), None, {}).backend.create_builder()
     before, start = resident_bytes("VmRSS"), time.perf_counter()
-    Job.prepare(path, None, {"batch_first": True, "precision": precision}).define(builder)
+    prepare_build(path, None, {"batch_first": True, "precision": precision}).define(builder)
     return time.perf_counter() - start, resident_bytes("VmHWM") - before
 
 

@@ -7,7 +7,7 @@ import torch
 from workloads import Shape, Stack
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.check.bench.timing import measure
+from lstmtrt_direct.api.bench.timing import measure
 
 LENGTHS = (33, 100, 200)
 SHAPES = {"two layers": Shape(0, 1, 128, 128, 2, 1, "fp16"), "bidirectional": Shape(0, 16, 256, 256, 1, 2, "fp16")}

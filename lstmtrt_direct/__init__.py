@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from ._errors import AssumptionWarning, Error
 
 if TYPE_CHECKING:
-    from .check.reference import reference
-    from .check.simulation import simulate
-    from .check.verification import Report, verify
-    from .emit.embedding import add_to_network
-    from .readers import read
+    from .api.add_to_network import add_to_network
+    from .api.building import build_engine
+    from .api.cpu_runners import reference, simulate
+    from .api.reading import read
+    from .api.verification import verify
+    from .check.report import Report
+    from .passes.decoding.search import decoder
     from .readers.keras import register_keras_layer
-    from .runtime.build import build_engine
     from .runtime.engine import Engine, load_engine
     from .schema import Model
-    from .schema.decoding import decoder
 
 __version__ = "0.1.0"
 
@@ -43,16 +43,16 @@ __all__ = [
 _HOMES = {
     "Engine": "runtime.engine",
     "Model": "schema",
-    "Report": "check.verification",
-    "add_to_network": "emit.embedding",
-    "build_engine": "runtime.build",
-    "decoder": "schema.decoding",
+    "Report": "check.report",
+    "add_to_network": "api.add_to_network",
+    "build_engine": "api.building",
+    "decoder": "passes.decoding.search",
     "load_engine": "runtime.engine",
-    "read": "readers",
-    "reference": "check.reference",
+    "read": "api.reading",
+    "reference": "api.cpu_runners",
     "register_keras_layer": "readers.keras",
-    "simulate": "check.simulation",
-    "verify": "check.verification",
+    "simulate": "api.cpu_runners",
+    "verify": "api.verification",
 }
 
 

@@ -48,3 +48,11 @@ def refuse_overwriting(path: PathLike, sources: Iterable[PathLike]) -> None:
     for source in sources:
         if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
             raise Error(f"cannot write {path}: the model was read from that file; choose another output name")
+
+
+def refuse_placeholder(head: bytes) -> None:
+    """Refuse what often stands where weights should be, given a file's first bytes."""
+    if not head:
+        raise Error("the file is empty; copy or download it again")
+    if head.startswith(b"version https://git-lfs"):
+        raise Error("this is a Git LFS pointer, not the weights; run `git lfs pull` to get them")

@@ -10,7 +10,7 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
-        from lstmtrt_direct.runtime.cuda import why_no_gpu
+        from lstmtrt_direct.system.cuda import why_no_gpu
 
         if reason := why_no_gpu():
             pytest.skip(reason)

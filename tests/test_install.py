@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from lstmtrt_direct.cli.migration.manifest import read_toml
+from lstmtrt_direct.api.migration.manifest import read_toml
 from tests.support import ROOT
 
 PACKAGE = ROOT / "lstmtrt_direct"

@@ -11,8 +11,8 @@ import numpy as np
 from .._errors import Error, located
 from .._files import PathLike, refuse_special_file
 from .._limits import MAX_TENSOR_BYTES, MAX_UNPACKED_BYTES, check_limit
-from ..runtime.host_arrays import to_numpy
 from ..schema.base import NDArray
+from ..schema.host_arrays import to_numpy
 
 _HOW = "write it with np.savez(path, in_0=x, out_0=y)"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, TokenError)

@@ -1,22 +1,15 @@
 """The schema, evaluated in float64 NumPy."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from ..readers import read
 from ..runtime.runner import HostRunner
 from ..runtime.signature import Signature
 from ..schema import Graph, Model, ops
 from ..schema.base import WIDEST_TYPE, NDArray, kind_of, with_sizes
 from ..schema.op import Op
 from . import cells, decoding
-
-
-def reference(model: Any) -> HostRunner:
-    """A runner that evaluates the model in float64 NumPy. It needs neither TensorRT nor a GPU."""
-    return Reference(read(model))
 
 
 class Reference(HostRunner):

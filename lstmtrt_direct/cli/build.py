@@ -8,7 +8,7 @@ from .flags import BuildFlags, SkipVerifying, SourceFlags
 from .verb import Result, Status
 
 if TYPE_CHECKING:
-    from .subject import Built
+    from ..api.loaded_model import Built
 
 
 def build(
@@ -18,13 +18,13 @@ def build(
     no_verify: SkipVerifying = False,
 ) -> Result:
     """Build and verify an engine, and save its plan."""
+    from ..api.loaded_model import LoadedModel
     from .console import metering
-    from .subject import Subject
 
     task = source.task(**options.options(), verify=not no_verify)
     with metering() as meter:
         meter.stage(f"Reading {task.source}")
-        built = Subject.read(task).build_plan(out, meter.stage)
+        built = LoadedModel.read(task).build_plan(out, meter.stage)
     return outcome(built, out)
 
 

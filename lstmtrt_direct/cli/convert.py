@@ -12,10 +12,10 @@ def convert(
     source: SourceFlags, out: Annotated[str, Option("-o", "--out", metavar="FILE", help="The file to write.")]
 ) -> Result:
     """Write the portable file, which needs no framework."""
+    from ..api.loaded_model import LoadedModel
     from .console import text
-    from .subject import Subject
 
-    subject = Subject.read(source.task())
-    subject.check_output(out)
-    subject.model.save(out)
-    return Result([text(f"Wrote {out}: {subject.model}")], {"path": out})
+    loaded = LoadedModel.read(source.task())
+    loaded.check_output(out)
+    loaded.model.save(out)
+    return Result([text(f"Wrote {out}: {loaded.model}")], {"path": out})

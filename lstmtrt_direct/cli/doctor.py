@@ -5,8 +5,8 @@ from .verb import Result
 
 def doctor() -> Result:
     """Say what works on this machine, and what to install."""
+    from ..api.machine import survey
     from .console import section, text
-    from .machine import survey
 
     machine = survey()
     found = [(name, version or "none") for name, version in machine["found"].items()]

@@ -18,13 +18,13 @@ def export_triton(
     no_verify: SkipVerifying = False,
 ) -> Result:
     """Add a plan or a model to a Triton model repository."""
+    from ..api.loaded_model import LoadedModel, plan_files
+    from ..api.naming import default_name
     from ..readers.formats import is_plan
     from ..runtime.engine import Engine
     from ..runtime.plan import Plan
-    from ..runtime.triton import export_repository
+    from ..serving.triton import export_repository
     from .console import metering, text
-    from .naming import default_name
-    from .subject import Subject, plan_files
 
     task = source.task(**options.options(), verify=not no_verify)
     name = name or default_name(task.source)
@@ -35,5 +35,5 @@ def export_triton(
         return Result([text(f"Wrote {written}", "bold")], {"path": written})
     with metering() as meter:
         meter.stage(f"Reading {task.source}")
-        built = Subject.read(task).build(meter.stage)
+        built = LoadedModel.read(task).build(meter.stage)
     return outcome(built, str(export_repository(built.engine, out, name) if built.ok else Path(out, name)))

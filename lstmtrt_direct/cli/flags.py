@@ -10,7 +10,7 @@ from typer import Argument, Option
 from .._errors import Error
 
 if TYPE_CHECKING:
-    from .task import Task
+    from ..api.task import Task
 
 SkipVerifying = Annotated[bool, Option("--no-verify", help="Build without comparing outputs.")]
 
@@ -39,7 +39,7 @@ class SourceFlags:
     ] = None
 
     def task(self, **settings: Any) -> "Task":
-        from .task import Task
+        from ..api.task import Task
 
         return Task.of({**_given(self), "facts": _facts(self.facts or ()), **settings})
 

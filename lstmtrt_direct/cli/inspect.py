@@ -8,15 +8,15 @@ from .flags import SourceFlags
 from .verb import Result, Status
 
 if TYPE_CHECKING:
-    from .task import Task
+    from ..api.task import Task
 
 
 def inspect(source: SourceFlags) -> Result:
     """Show layers, cells and what the reader changed or assumed."""
+    from ..api.loaded_model import LoadedModel
     from ..readers.formats import is_plan
     from .console import complain
     from .description import describe_model, show_model
-    from .subject import Subject
 
     task = source.task()
     if is_plan(Path(task.source)):
@@ -24,7 +24,7 @@ def inspect(source: SourceFlags) -> Result:
     if "architecture" not in task.facts and (weights := _weights_alone(task)):
         return weights
     try:
-        model = describe_model(Subject.read(task).model)
+        model = describe_model(LoadedModel.read(task).model)
     except Error as error:
         if not (found := _candidates(task)):
             raise

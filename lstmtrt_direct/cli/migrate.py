@@ -19,10 +19,10 @@ def migrate(
     no_verify: SkipVerifying = False,
 ) -> Result:
     """Build and verify many models in parallel."""
+    from ..api.migration.batch import Batch
+    from ..api.migration.listing import list_models
     from .console import metering
-    from .migration.batch import Batch
-    from .migration.listing import list_models
-    from .migration.summary import summarise
+    from .migration_summary import summarise
 
     flags = options.options() | ({"verify": False} if no_verify else {})
     listing = list_models(Path(models), Path(out), flags)

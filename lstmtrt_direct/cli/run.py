@@ -25,10 +25,10 @@ def run(
     on: Annotated[Place | None, Option(help="Where to run. The default is the GPU, or with none, simulate.")] = None,
 ) -> Result:
     """Run a plan or a model on the inputs in --io."""
+    from ..api.running import choose_runner, preview, save_io
     from ..check.io_file import load_io
     from .console import metering, section, text
     from .description import shape_text
-    from .running import choose_runner, preview, save_io
 
     task = source.task(**options.options())
     if not task.io:

@@ -3,21 +3,19 @@
 import inspect
 import os
 import sys
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, is_dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .._errors import AssumptionWarning, Error
+from ..api.messages import DEBUG_VARIABLE, explain, hearing_warnings
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-DEBUG_VARIABLE = "LSTMTRT_DEBUG"
 _JSON_FLAG = inspect.Parameter(
     "as_json",
     inspect.Parameter.KEYWORD_ONLY,
@@ -82,32 +80,3 @@ def _answer(work: Callable[[], Result], as_json: bool) -> Status:
     else:
         console.show(result.shown)
     return result.status
-
-
-@contextmanager
-def hearing_warnings(tell: Callable[[str], None]) -> Iterator[list[str]]:
-    """Collect the warnings of the block, and `tell` each one once."""
-    heard: list[str] = []
-
-    def hear(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in heard:
-            heard.append(str(message))
-            tell(str(message))
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", AssumptionWarning)
-        warnings.showwarning = hear
-        yield heard
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, Error | OSError):
-        return str(error)
-    if isinstance(error, KeyboardInterrupt):
-        return "interrupted"
-    if isinstance(error, MemoryError):
-        return f"out of memory ({str(error) or 'no size was given'}); use smaller shapes, or a machine with more"
-    return (
-        f"unexpected {type(error).__name__}: {error}. This is a fault in lstmtrt_direct; "
-        f"{DEBUG_VARIABLE}=1 shows the traceback for a report"
-    )

@@ -21,21 +21,21 @@ def verify(
     ] = None,
 ) -> Result:
     """Compare outputs, and say where and why they differ."""
-    from ..runtime.cuda import why_no_gpu
+    from ..api.loaded_model import LoadedModel, plan_files
     from ..runtime.engine import load_engine
+    from ..system.cuda import why_no_gpu
     from .console import metering, text
-    from .subject import Subject, plan_files
 
     task = source.task(**options.options())
     if plan and (reason := why_no_gpu()):
         raise Error(f"{plan} cannot run here: {reason}. Without --plan, the same network is simulated")
     with metering() as meter:
         meter.stage(f"Reading {task.source}")
-        subject = Subject.read(task)
+        loaded = LoadedModel.read(task)
         for path in reports or ():
-            subject.check_output(path, *(plan_files(plan) if plan else ()))
+            loaded.check_output(path, *(plan_files(plan) if plan else ()))
         meter.stage("Verifying")
-        report = subject.verify(load_engine(plan) if plan else None)
+        report = loaded.verify(load_engine(plan) if plan else None)
     for path in reports or ():
         report.save(Path(path))
     saved = [text(f"Wrote {path}") for path in reports or ()]

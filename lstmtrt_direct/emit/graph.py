@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from ..passes.simplify import simplified
+from ..passes.pipeline import before_emitting
 from ..schema import Graph, Node, Value, ops
 from . import ops as _plain_emitters  # noqa: F401
 from .decode import emit_decode
@@ -21,12 +21,12 @@ GroupEmitter = Callable[[Network, Group, Mapping[int, Value], Collection[int]], 
 
 def emit_graph(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     """Add the graph's layers to the network, and give its outputs."""
-    return _Schedule(net, simplified(graph), net.options.strategy).run(inputs)
+    return _Schedule(net, before_emitting(graph), net.options.strategy).run(inputs)
 
 
 def _emit_in_loop(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     """A loop cannot hold an RNNv2 layer."""
-    return _Schedule(net, simplified(graph), "loop").run(inputs)
+    return _Schedule(net, before_emitting(graph), "loop").run(inputs)
 
 
 class _Schedule:

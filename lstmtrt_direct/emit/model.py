@@ -3,9 +3,10 @@
 from typing import Any
 
 from ..schema import Model, Port
-from .backend import Backend
+from ..system.backend import Backend
 from .graph import emit_graph
-from .network import EmitOptions, Network
+from .network import Network
+from .options import EmitOptions
 
 
 def define_network(backend: Backend, builder: Any, model: Model, options: EmitOptions) -> Network:

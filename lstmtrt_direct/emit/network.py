@@ -4,9 +4,8 @@ Each op becomes layers as soon as it is applied. Ops on constants are folded, an
 when a layer needs it, in that layer's float width.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,13 +16,15 @@ from ..schema.base import STORED_TYPE, Kind, NDArray, TensorType, kind_of
 from ..schema.dims import Dim
 from ..schema.op import Op
 from ..schema.sizes import Sizes
-from .backend import Backend, Precision
+from ..system.backend import Backend
+from .halves import GREATEST_HALF, fits_half, largest_finite
+from .options import EmitOptions
+from .shape_tensors import ShapeTensors
 
 OpT = TypeVar("OpT", bound=ops.PlainOp)
 Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
-_LEAST_HALF, _GREATEST_HALF = 2.0**-14, 65504.0
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
@@ -36,15 +37,6 @@ def emits(op_type: type[OpT]) -> Callable[[Emitter[OpT]], Emitter[OpT]]:
         return emitter
 
     return register
-
-
-@dataclass(frozen=True)
-class EmitOptions:
-    precision: Precision = "fp32"
-    strategy: str = "loop"
-    early_exit: bool = False
-    # Given the open axes' usual sizes, loops get layouts that are quicker, and on which a rare build fails.
-    tuned_for: Mapping[str, int] | None = None
 
 
 class Network(Builder):
@@ -63,16 +55,13 @@ class Network(Builder):
         self.lineages: dict[int, tuple[type[Op], ...]] = {}  # by value: the op that computed it, then its views
         self._tensors: dict[tuple[int, str], Any] = {}  # by value and type
         self._dtypes: dict[int, str] = {}
-        self._axes: dict[str, tuple[Any, int]] = {}
-        self._size_tensors: dict[tuple[Dim, ...], Any] = {}
+        self._shapes = ShapeTensors(self)
 
     # Values and tensors
 
     def receive(self, tensor: Any, type_: TensorType) -> Value:
         """A value for an input tensor, from whose shape the open axes can then be read."""
-        for axis, size in enumerate(type_.shape):
-            if isinstance(size, dims.Symbolic) and size.name:
-                self._axes.setdefault(size.name, (tensor, axis))
+        self._shapes.note_input(tensor, type_.shape)
         value = self.wrap(tensor, type_)
         return self.retyped(value, "int32") if type_.kind == "int" else value
 
@@ -102,7 +91,7 @@ class Network(Builder):
         if values[0].kind != "float":
             return STORED_TYPE[values[0].kind]
         computed = {self._dtypes[value.id] for value in values if value.array is None}
-        narrow = computed == {"float16"} and all(_fits_half(value.array) for value in values if value.array is not None)
+        narrow = computed == {"float16"} and all(fits_half(value.array) for value in values if value.array is not None)
         return "float16" if narrow else "float32"
 
     def tensor(self, value: Value, dtype: str | None = None) -> Any:
@@ -110,7 +99,7 @@ class Network(Builder):
         key = (value.id, dtype or self.dtype(value))
         if key not in self._tensors:
             if value.array is not None:
-                self._tensors[key] = self._constant(value.array, key[1])
+                self._tensors[key] = self.constant_tensor(value.array, key[1])
             else:
                 source = self._tensors[value.id, self._dtypes[value.id]]
                 self._tensors[key] = self.output(self.backend.add_cast(self.definition, source, key[1]))
@@ -147,7 +136,11 @@ class Network(Builder):
 
     def check_weights(self, weights: NDArray | None) -> None:
         """For the weights of a product, which in fp16 become halves under either kind of typing."""
-        if self.options.precision == "fp16" and weights is not None and (largest := _largest(weights)) > _GREATEST_HALF:
+        if (
+            self.options.precision == "fp16"
+            and weights is not None
+            and (largest := largest_finite(weights)) > GREATEST_HALF
+        ):
             raise Error(
                 f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'"
             )
@@ -165,26 +158,7 @@ class Network(Builder):
         return dims.fixed(dims.substitute(size, self.options.tuned_for or {}))
 
     def shape_tensor(self, *shape: Dim) -> Any:
-        if shape not in self._size_tensors:
-            if all(isinstance(size, int) for size in shape):
-                tensor = self._constant(np.array(shape), self.backend.size_type)
-            elif len(shape) > 1:
-                tensor = self.output(self.definition.add_concatenation([self.shape_tensor(size) for size in shape]))
-            else:
-                tensor = dims.fold(shape[0], self._axis_size, self._fixed_size, _Size.__floordiv__, _Size.min).tensor
-            self._size_tensors[shape] = tensor
-        return self._size_tensors[shape]
-
-    def _fixed_size(self, size: int) -> "_Size":
-        return _Size(self, self.shape_tensor(size))
-
-    def _axis_size(self, name: str) -> "_Size":
-        key = (dims.symbol(name),)
-        if key not in self._size_tensors:
-            tensor, axis = self._axes[name]
-            shape = self.output(self.definition.add_shape(tensor))
-            self._size_tensors[key] = self.output(self.definition.add_slice(shape, (axis,), (1,), (1,)))
-        return _Size(self, self._size_tensors[key])
+        return self._shapes.of(*shape)
 
     # Builder
 
@@ -200,44 +174,9 @@ class Network(Builder):
         self.lineages.setdefault(result.id, (*before, type(op)))  # an emitter may end in another op
         return (result,)
 
-    def _constant(self, array: NDArray, dtype: str) -> Any:
+    def constant_tensor(self, array: NDArray, dtype: str) -> Any:
         if dtype == "bool":  # not every release has boolean weights
-            return self.output(self.backend.add_cast(self.definition, self._constant(array, "int32"), "bool"))
+            return self.output(self.backend.add_cast(self.definition, self.constant_tensor(array, "int32"), "bool"))
         if not array.size:
             raise Error(f"a constant of shape {array.shape} is empty, which TensorRT cannot hold")
         return self.output(self.definition.add_constant(array.shape, self.borrowed(array, dtype)))
-
-
-@dataclass(frozen=True)
-class _Size:
-    """A shape tensor of one entry."""
-
-    net: Network
-    tensor: Any
-
-    def __add__(self, other: "_Size") -> "_Size":
-        return self._combined(self.net.trt.ElementWiseOperation.SUM, other)
-
-    def __mul__(self, other: "_Size") -> "_Size":
-        return self._combined(self.net.trt.ElementWiseOperation.PROD, other)
-
-    def __floordiv__(self, other: "_Size") -> "_Size":
-        return self._combined(self.net.trt.ElementWiseOperation.FLOOR_DIV, other)
-
-    def min(self, other: "_Size") -> "_Size":
-        return self._combined(self.net.trt.ElementWiseOperation.MIN, other)
-
-    def _combined(self, operation: Any, other: "_Size") -> "_Size":
-        layer = self.net.definition.add_elementwise(self.tensor, other.tensor, operation)
-        return _Size(self.net, self.net.output(layer))
-
-
-def _fits_half(array: NDArray) -> bool:
-    """False of a large fill value and of a tiny epsilon."""
-    largest = _largest(array)
-    return largest == 0 or _LEAST_HALF <= largest <= _GREATEST_HALF
-
-
-def _largest(array: NDArray) -> float:
-    largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
-    return largest if np.isfinite(largest) else float(np.abs(array[np.isfinite(array)]).max(initial=0))

@@ -10,11 +10,10 @@ from typing import TypeVar
 from .._errors import Unsupported
 from ..schema import Builder, Dim, Graph, Model, Node, Value, compose, dims, ops
 from ..schema.base import STORED_TYPE, TensorType, with_sizes
+from ..schema.model import LENGTH_INPUT
 from ..schema.sizes import Sizes
 
 T = TypeVar("T")
-
-LENGTH_INPUT = "lstmtrt_length"
 
 _NEUTRAL = {"sum": 0, "mean": 0, "prod": 1, "max": -float("inf"), "min": float("inf")}
 _LARGEST_INT = 2**31 - 1

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Error, located
-from ..runtime.host_arrays import to_numpy
 from ..schema import Model, portable
 from ..schema.base import NDArray
+from ..schema.host_arrays import to_numpy
 from .formats import Format, detect, split_factory
 from .request import Facts, Request
 
@@ -33,11 +33,7 @@ def read(
     outputs: Sequence[str] | str | None = None,
     **facts: Any,
 ) -> Model:
-    """Translate a live Keras or PyTorch model, or a saved model of any supported framework.
-
-    `example_inputs` is a tuple of arrays or tensors, of which only the shapes and types are used. `inputs` and
-    `outputs` name the tensors at which to cut a TensorFlow graph. `facts` state what a file does not record.
-    """
+    """Hand the source to its framework's reader. The public `read` documents the arguments."""
     request = Request(
         examples=flat_examples(example_inputs),
         given_examples=example_tuple(example_inputs),

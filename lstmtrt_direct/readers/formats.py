@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from .._errors import Error
-from .._files import PathLike, refuse_special_file
+from .._files import PathLike, refuse_placeholder, refuse_special_file
 from .._limits import MAX_UNPACKED_BYTES, check_limit
 from ..schema.portable import VERSION_KEY
 
@@ -78,14 +78,6 @@ def is_plan(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) in _PLAN_MAGICS
-
-
-def refuse_placeholder(head: bytes) -> None:
-    """Refuse what often stands where weights should be, given a file's first bytes."""
-    if not head:
-        raise Error("the file is empty; copy or download it again")
-    if head.startswith(b"version https://git-lfs"):
-        raise Error("this is a Git LFS pointer, not the weights; run `git lfs pull` to get them")
 
 
 def _zip_format(path: Path) -> Format:

@@ -1,1 +1,1 @@
-"""Building, saving and running engines."""
+"""Loads plans and runs them. It needs no reader, pass or emitter."""

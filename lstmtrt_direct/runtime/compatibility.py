@@ -2,8 +2,8 @@
 
 import re
 
-from ..emit.backend import Backend
-from .cuda import Gpu
+from ..system.backend import Backend
+from ..system.cuda import Gpu
 from .plan import PlanInfo
 
 _DATA_CENTRE = ("8.0", "9.0", "10.0", "10.3")  # compute capabilities

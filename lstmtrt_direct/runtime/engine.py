@@ -6,8 +6,8 @@ from typing import Any
 
 from .._errors import Error, located
 from .._files import PathLike, refuse_overwriting
-from ..emit.backend import load_backend
-from .cuda import why_no_gpu
+from ..system.backend import load_backend
+from ..system.cuda import why_no_gpu
 from .plan import Plan, buckets_path, info_path
 from .runner import one_or_tuple
 from .session import DeviceState, Session

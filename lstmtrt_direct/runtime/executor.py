@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from ..emit.backend import Backend
-from . import cuda
-from .caches import CacheEntry
+from ..system import cuda
+from ..system.backend import Backend
+from ..system.caches import CacheEntry
 from .plan import digest
 
 Shapes = tuple[tuple[int, ...], ...]

@@ -10,11 +10,10 @@ from pathlib import Path
 from pydantic import PositiveInt, ValidationError
 
 from .._errors import Error, located
-from .._files import PathLike, refuse_special_file, replacing
+from .._files import PathLike, refuse_placeholder, refuse_special_file, replacing
 from .._limits import bounded_integer
-from ..emit.backend import BackendName, Precision
-from ..readers.formats import refuse_placeholder
 from ..schema.base import Frozen
+from ..system.backend import BackendName, Precision
 from .signature import Signature
 
 INFO_FORMAT = 1

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import Error
-from ..emit.backend import Backend
-from ..passes.bucketing import LENGTH_INPUT
 from ..schema.base import NDArray
-from . import cuda
+from ..schema.model import LENGTH_INPUT
+from ..system import cuda
+from ..system.backend import Backend
 from .compatibility import load_refusal
 from .device_arrays import ArrayLibrary, library_of
 from .executor import Executor, Shapes

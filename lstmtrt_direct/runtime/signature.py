@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from .._errors import Error
-from ..passes.input_limits import InputLimit, input_limits
 from ..schema import Model, Port, dims
 from ..schema.base import Frozen, NDArray
+from ..schema.host_arrays import converted, to_numpy
+from ..schema.input_limits import InputLimit, input_limits
 from ..schema.sizes import Condition
-from .host_arrays import converted, to_numpy
 
 Range: TypeAlias = tuple[int, int, int]  # least, most usual, greatest
 

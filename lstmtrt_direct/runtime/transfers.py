@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import cuda
+from ..system import cuda
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from .base import DType, Frozen, TensorType, kind_of, size_names
 from .graph import Graph, Port
 from .sizes import Condition, Sizes
 
+# The input through which a model that is padded to a bucket learns the real length.
+LENGTH_INPUT = "lstmtrt_length"
+
 
 class Output(Frozen):
     name: str

@@ -5,9 +5,9 @@ import pytest
 from rich.console import Console
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.check.bench import bench
-from lstmtrt_direct.check.bench.timing import in_cuda_graph, measure
-from lstmtrt_direct.runtime.cuda import why_no_gpu
+from lstmtrt_direct.api.bench import bench
+from lstmtrt_direct.api.bench.timing import in_cuda_graph, measure
+from lstmtrt_direct.system.cuda import why_no_gpu
 from tests.models import stack_model
 
 

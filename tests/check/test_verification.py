@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.api.building import prepare_build
+from lstmtrt_direct.build.spec import BuildSpec
 from lstmtrt_direct.check.comparison import networks
 from lstmtrt_direct.check.comparison.drawing import draw_inputs
-from lstmtrt_direct.runtime.cuda import why_no_gpu
-from lstmtrt_direct.runtime.job import Job
 from lstmtrt_direct.schema import Builder, compose, ops
+from lstmtrt_direct.system.cuda import why_no_gpu
 from tests.check.ports import Port
 from tests.models import random_cell, stack_model
 from tests.support import ROOT
@@ -82,18 +83,18 @@ def test_a_given_engine_sets_the_precision_and_the_sizes():
     [(1, "in", "layer 0", "backward"), (2, "in", "layer 1", "forward")],
 )
 def test_a_fault_in_the_network_is_traced_to_its_layer(monkeypatch, spoiled, relation, layer, direction):
-    define = Job.define
+    define = BuildSpec.define
 
-    def define_wrongly(job, builder):
-        nodes = list(job.model.graph.nodes)
+    def define_wrongly(spec, builder):
+        nodes = list(spec.model.graph.nodes)
         index = [i for i, node in enumerate(nodes) if isinstance(node.op, ops.Recurrent)][spoiled]
         op = nodes[index].op
         op = op.model_copy(update={"cell": op.cell.model_copy(update={"bias": op.cell.bias + 1})})
         nodes[index] = nodes[index].model_copy(update={"op": op})
-        model = job.model.model_copy(update={"graph": job.model.graph.model_copy(update={"nodes": tuple(nodes)})})
-        return define(Job(model, job.ranges, job.options, job.backend), builder)
+        model = spec.model.model_copy(update={"graph": spec.model.graph.model_copy(update={"nodes": tuple(nodes)})})
+        return define(BuildSpec(model, spec.ranges, spec.options, spec.backend), builder)
 
-    monkeypatch.setattr(Job, "define", define_wrongly)
+    monkeypatch.setattr(BuildSpec, "define", define_wrongly)
     report = lt.verify(stack_model(layers=3, bidirectional=True), X)
     first = comparison(report, "simulation")["first_difference"]
     assert not report.ok
@@ -217,7 +218,7 @@ def test_drawn_inputs_are_seeded_valid_and_padded():
     x = compose.where(is_padding, 0.0, embedded) + compose.where(is_blank, 0.0, frames)
     y = compose.recurrent(random_cell(rng, "gru", 5, 3), x.swap(0, 1), lengths=lengths)[0]
     model = builder.finish([("y", y)], source="a test")
-    signature = Job.prepare(model, None, {"shapes": {"time": 9}}).signature
+    signature = prepare_build(model, None, {"shapes": {"time": 9}}).signature
 
     first, second = draw_inputs(model, signature), draw_inputs(model, signature)
     ids, counts, values = (x[0] for x in first)

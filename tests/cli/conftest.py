@@ -45,7 +45,7 @@ def lstmtrt(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_gpu():
-    from lstmtrt_direct.runtime.cuda import why_no_gpu
+    from lstmtrt_direct.system.cuda import why_no_gpu
 
     if not why_no_gpu():
         pytest.skip("is about a machine with no GPU")

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lstmtrt_direct.runtime.cuda import Gpu, why_no_gpu
 from lstmtrt_direct.runtime.plan import Plan
+from lstmtrt_direct.system.cuda import Gpu, why_no_gpu
 from tests.support import DATA, assert_matches, load_io
 
 STATEFUL = DATA / "portable" / "format1.safetensors", DATA / "portable" / "format1.io.npz"
@@ -164,7 +164,7 @@ def test_doctor_says_what_to_install(lstmtrt, monkeypatch):
 
 
 def test_doctor_knows_a_tensorrt_that_refuses_the_gpu(lstmtrt, monkeypatch):
-    from lstmtrt_direct.cli import machine
+    from lstmtrt_direct.api import machine
 
     monkeypatch.setattr(
         machine, "cuda", SimpleNamespace(why_no_gpu=lambda: None, current_gpu=lambda: Gpu(0, "H100", "9.0", "13.0"))

@@ -9,7 +9,7 @@ import h5py
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.cli.migration.listing import list_models
+from lstmtrt_direct.api.migration.listing import list_models
 from tests.fuzzing import ROUNDS, mutated_bytes
 from tests.support import ROOT
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from lstmtrt_direct.cli.migration import record
-from lstmtrt_direct.cli.task import Task
+from lstmtrt_direct.api.migration import record
+from lstmtrt_direct.api.task import Task
 from lstmtrt_direct.runtime.plan import Plan
 from tests.models import stack_model
 from tests.support import ROOT

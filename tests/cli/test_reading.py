@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.build.options import BuildOptions
 from lstmtrt_direct.cli.flags import BuildFlags, SourceFlags
 from lstmtrt_direct.readers.tensorflow.facts import GraphFacts
-from lstmtrt_direct.runtime.options import BuildOptions
 from lstmtrt_direct.schema import Builder
 from tests.support import DATA, ROOT, assert_matches, load_io
 

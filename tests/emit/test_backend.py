@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.emit.network import EmitOptions, Network
+from lstmtrt_direct.system.backend import load_backend
 
 
 def test_weights_have_the_very_dtype_object_that_tensorrt_8_asks_for():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.emit.recurrent import tuning
 from lstmtrt_direct.schema import Builder, compose
+from lstmtrt_direct.system.backend import load_backend
 from tests.models import pick, random_cell, random_stacks, stack_model
 from tests.support import RUNNERS, assert_matches, kernel_sources, make_runner
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.schema import Builder, compose
+from lstmtrt_direct.system.backend import load_backend
 from tests.emit.test_decode import decoded
 from tests.models import random_cell
 from tests.support import assert_matches, kernel_sources

@@ -8,12 +8,12 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.check.simulator.kernels import LAYER_KINDS
-from lstmtrt_direct.emit.backend import Backend, load_backend
 from lstmtrt_direct.emit.graph import _emit_in_loop
 from lstmtrt_direct.emit.rnn_v2 import layer as layer_module
 from lstmtrt_direct.emit.rnn_v2.gates import gate_weights, operation
 from lstmtrt_direct.schema import Activation, Builder, compose
 from lstmtrt_direct.schema.activation import RELU
+from lstmtrt_direct.system.backend import Backend, load_backend
 from tests.emit.test_recurrent import pick
 from tests.models import random_cell, stack_model
 from tests.support import assert_matches, make_runner

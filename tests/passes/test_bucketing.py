@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.build.buckets import default_lengths
 from lstmtrt_direct.passes.bucketing import bucketed
-from lstmtrt_direct.runtime.buckets import default_lengths
 from lstmtrt_direct.schema import Builder
 from tests.models import random_stacks, stack_model
 from tests.programs import PROGRAMS, program_case, program_model

@@ -8,7 +8,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.readers.request import Request
-from lstmtrt_direct.readers.tensorflow.graphless import read_variables
+from lstmtrt_direct.readers.tensorflow.graphless.model import read_variables
 from tests.support import DATA, assert_matches
 
 DEFAULTS = {"forget_bias": 1.0, "cell_clip": None, "time_major": False, "nonlinearity": "tanh"}

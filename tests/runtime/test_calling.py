@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.runtime.cuda import why_no_gpu
-from lstmtrt_direct.runtime.job import Job
+from lstmtrt_direct.api.building import prepare_build
+from lstmtrt_direct.system.cuda import why_no_gpu
 from tests.models import stack_model, tagger
 from tests.support import RUNNERS, assert_matches, make_runner
 
@@ -53,8 +53,8 @@ def test_bad_inputs_name_what_was_expected(inputs, message):
     ],
 )
 def test_ranges(example, shapes, batch, time):
-    job = Job.prepare(stack_model(), example and (np.ones(example),), {"shapes": shapes})
-    assert job.ranges == {"batch": batch, "time": time}
+    spec = prepare_build(stack_model(), example and (np.ones(example),), {"shapes": shapes})
+    assert spec.ranges == {"batch": batch, "time": time}
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import copy
 
 import pytest
 
-from lstmtrt_direct.emit.backend import load_backend
 from lstmtrt_direct.runtime.compatibility import gpu_refusal, load_refusal
-from lstmtrt_direct.runtime.cuda import Gpu
 from lstmtrt_direct.runtime.plan import PlanInfo
 from lstmtrt_direct.runtime.signature import Signature
+from lstmtrt_direct.system.backend import load_backend
+from lstmtrt_direct.system.cuda import Gpu
 
 H100, RTX_4090 = Gpu(0, "NVIDIA H100", "9.0", "13.0"), Gpu(0, "GeForce RTX 4090", "8.9", "13.0")
 RTX_15, RTX_17, TRT_10 = ("tensorrt_rtx", "1.5.0.114"), ("tensorrt_rtx", "1.7.0.10"), ("tensorrt", "10.8.0.43")

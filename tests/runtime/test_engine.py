@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.emit.backend import load_backend
-from lstmtrt_direct.runtime import cuda, executor
+from lstmtrt_direct.runtime import executor
 from lstmtrt_direct.runtime.plan import Plan
+from lstmtrt_direct.system import cuda
+from lstmtrt_direct.system.backend import load_backend
 from tests.models import stack_model, tagger
 from tests.support import assert_matches
 

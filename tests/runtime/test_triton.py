@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.api.building import prepare_build
 from lstmtrt_direct.passes.rows import mixes_rows
 from lstmtrt_direct.runtime.engine import Engine
-from lstmtrt_direct.runtime.job import Job
 from lstmtrt_direct.runtime.plan import Plan, PlanInfo, digest
-from lstmtrt_direct.runtime.triton import export_repository
 from lstmtrt_direct.schema import Builder, compose
+from lstmtrt_direct.serving.triton import export_repository
 from tests.models import random_cell, stack_model
 
 schema = pytest.importorskip("tritonclient.grpc.model_config_pb2")
@@ -27,7 +27,7 @@ def engine_of(model, version="10.8.0", **options):
         precision="fp32",
         capturable=True,
         sha256=digest(b"plan"),
-        signature=Job.prepare(model, None, options).signature,
+        signature=prepare_build(model, None, options).signature,
     )
     return Engine(Plan(b"plan", info))
 

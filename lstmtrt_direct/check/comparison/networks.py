@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from ..._errors import Error
-from ...emit.backend import load_backend
-from ...runtime import cuda
-from ...runtime.build import build_job
+from ...build.options import BuildOptions
+from ...build.plans import build_plans
+from ...build.ranges import settle_ranges
+from ...build.spec import BuildSpec
 from ...runtime.engine import Engine
-from ...runtime.job import Job
-from ...runtime.options import BuildOptions
-from ...runtime.ranges import settle_ranges
 from ...runtime.signature import Signature
 from ...schema import Model
+from ...system import cuda
+from ...system.backend import load_backend
 from ..report.findings import Run
 from ..simulation import Simulation
 from .stages import Stages
@@ -31,35 +31,35 @@ def options_for(engine: Engine | None, options: BuildOptions) -> BuildOptions:
 
 class Networks:
     def __init__(self, model: Model, inputs: Stacked | None, options: BuildOptions, engine: Engine | None) -> None:
-        self._engine, self._job = engine, None
+        self._engine, self._spec = engine, None
         self.why_none = _why_no_tensorrt(options)
         examples = None if inputs is None else tuple(x[0] for x in inputs)
         if self.why_none:
             self.model, self.signature = model, Signature.of(model, settle_ranges(model, examples, options.shapes))
             return
-        job = Job.prepare(model, examples, dict(options))
+        spec = BuildSpec.of(model, examples, options)
         if engine and (info := engine._plan.info):
-            _check_same_model(info.signature, job.signature)
-            job = replace(job, ranges=info.signature.ranges)  # so that the simulated network is the engine's
-        self._job, self.model, self.signature = job, job.model, job.signature
+            _check_same_model(info.signature, spec.signature)
+            spec = replace(spec, ranges=info.signature.ranges)  # so that the simulated network is the engine's
+        self._spec, self.model, self.signature = spec, spec.model, spec.signature
 
     def compare(self, stages: Stages, trial: Trial) -> tuple[Run, Run]:
-        job = self._job
-        if job is None:
+        spec = self._spec
+        if spec is None:
             return Run("simulation", False, self.why_none), Run("gpu", False, "there is no TensorRT to build with")
 
         def simulated(model: Model) -> Simulation:
-            return Simulation(replace(job, model=model))
+            return Simulation(replace(spec, model=model))
 
         def built(model: Model) -> Engine:
-            return build_job(replace(job, model=model))
+            return build_plans(replace(spec, model=model))
 
-        stages.compare_with_reference("simulation", trial, simulated(job.model), simulated)
-        simulation = Run("simulation", True, f"the network for {job.backend}, evaluated in NumPy on the CPU")
+        stages.compare_with_reference("simulation", trial, simulated(spec.model), simulated)
+        simulation = Run("simulation", True, f"the network for {spec.backend}, evaluated in NumPy on the CPU")
         if reason := cuda.why_no_gpu():
             return simulation, Run("gpu", False, reason)
         # A stream starts from a zero state, and leaves that of the user's engine alone.
-        stages.compare_with_reference("gpu", trial, (self._engine or built(job.model)).stream(), built)
+        stages.compare_with_reference("gpu", trial, (self._engine or built(spec.model)).stream(), built)
         return simulation, Run("gpu", True, str(cuda.current_gpu()))
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._errors import Error
-from ...emit.backend import Precision
 from ...schema import Model
+from ...system.backend import Precision
 from ..diagnosis import rounding
 from ..diagnosis.overflow import fp16_overflow
 from ..diagnosis.search import Effort, diagnose

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._errors import Error
-from ...runtime.host_arrays import to_numpy
 from ...runtime.overflow import Overflow
 from ...runtime.signature import Signature, concrete_shape
 from ...schema import Model, ops
 from ...schema.base import NDArray, with_sizes
+from ...schema.host_arrays import to_numpy
 from ..reference import all_values
 from .layers import find_layers, time_axes
 

@@ -20,8 +20,8 @@ from ...readers.formats import Format
 from ...readers.keras import files, live, supported
 from ...readers.keras.config import is_keras_own
 from ...readers.keras.version import Version
-from ...runtime.host_arrays import to_numpy
 from ...schema.base import NDArray
+from ...schema.host_arrays import to_numpy
 from .runner import CannotRun, LayerResult, leaves
 
 # What a config holds besides layers, initialisers, regularisers and constraints.

@@ -9,34 +9,34 @@ from ..._errors import Error, located
 from . import layout, pointwise, reductions, rnn_v2, sources, windows  # noqa: F401  (they fill LAYER_KINDS)
 from .kernels import LAYER_KINDS, numbered_inputs
 from .steps import Iterator, Layer, Loop, Recurrence, Scan
-from .tensors import Tensor, read_tensor
+from .tensors import NetworkTensor, read_tensor
 
 
 @dataclass(frozen=True)
 class Network:
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+    inputs: list[NetworkTensor]
+    outputs: list[NetworkTensor]
     layers: list[Layer]
     loops: list[Loop]
 
 
-def _add_trip_limit(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+def _add_trip_limit(loop: Loop, layer: Any, inputs: list[NetworkTensor], outputs: list[NetworkTensor]) -> None:
     if layer.kind.name in loop.limits:
         raise Error(f"loop {loop.name!r} has two {layer.kind.name} limits; do two loops share that name?")
     loop.limits[layer.kind.name] = inputs[0]
 
 
-def _add_iterator(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+def _add_iterator(loop: Loop, layer: Any, inputs: list[NetworkTensor], outputs: list[NetworkTensor]) -> None:
     loop.iterators.append(Iterator(layer.name, inputs[0], outputs[0], layer.axis, layer.reverse))
 
 
-def _add_recurrence(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+def _add_recurrence(loop: Loop, layer: Any, inputs: list[NetworkTensor], outputs: list[NetworkTensor]) -> None:
     if len(inputs) != 2:
         raise Error("a recurrence needs its next value as input 1")
     loop.recurrences.append(Recurrence(layer.name, inputs[0], inputs[1], outputs[0]))
 
 
-def _add_loop_output(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+def _add_loop_output(loop: Loop, layer: Any, inputs: list[NetworkTensor], outputs: list[NetworkTensor]) -> None:
     kind = layer.kind.name
     if kind == "LAST_VALUE":
         if not any(recurrence.current is inputs[0] for recurrence in loop.recurrences):
@@ -48,7 +48,7 @@ def _add_loop_output(loop: Loop, layer: Any, inputs: list[Tensor], outputs: list
         loop.scans.append(Scan(layer.name, inputs[0], inputs[1], outputs[0], layer.axis, kind == "REVERSE"))
 
 
-_BOUNDARIES: dict[str, tuple[str, Callable[[Loop, Any, list[Tensor], list[Tensor]], None]]] = {
+_BOUNDARIES: dict[str, tuple[str, Callable[[Loop, Any, list[NetworkTensor], list[NetworkTensor]], None]]] = {
     "TRIP_LIMIT": ("ITripLimitLayer", _add_trip_limit),
     "ITERATOR": ("IIteratorLayer", _add_iterator),
     "RECURRENCE": ("IRecurrenceLayer", _add_recurrence),
@@ -59,11 +59,11 @@ _BOUNDARIES: dict[str, tuple[str, Callable[[Loop, Any, list[Tensor], list[Tensor
 class _Reader:
     def __init__(self, trt: ModuleType) -> None:
         self._trt = trt
-        self._tensors: dict[str, Tensor] = {}
+        self._tensors: dict[str, NetworkTensor] = {}
         self.layers: list[Layer] = []
         self.loops: dict[str, Loop] = {}  # By name, because each look at a loop gives a new Python object.
 
-    def tensor(self, tensor: Any) -> Tensor:
+    def tensor(self, tensor: Any) -> NetworkTensor:
         if tensor.name not in self._tensors:
             self._tensors[tensor.name] = read_tensor(tensor)
         return self._tensors[tensor.name]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from ..._errors import Error
 from .network import Network
 from .steps import Loop, Step
-from .tensors import Tensor
+from .tensors import NetworkTensor
 
 _Scope = frozenset[Loop]
 _OUTSIDE: _Scope = frozenset()
@@ -40,7 +40,7 @@ def schedule(network: Network) -> list[Step]:
     return outermost
 
 
-def _in_order(wanted: Iterable[Tensor], producers: Mapping[Tensor, Step]) -> list[Step]:
+def _in_order(wanted: Iterable[NetworkTensor], producers: Mapping[NetworkTensor, Step]) -> list[Step]:
     """The steps that `wanted` needs, each after those it reads. Loop variables count as given."""
     finished: dict[Step, None] = {}
     started: set[Step] = set()
@@ -58,7 +58,7 @@ def _in_order(wanted: Iterable[Tensor], producers: Mapping[Tensor, Step]) -> lis
     return list(finished)
 
 
-def _find_scopes(ordered: list[Step], loops: list[Loop]) -> dict[Tensor, _Scope]:
+def _find_scopes(ordered: list[Step], loops: list[Loop]) -> dict[NetworkTensor, _Scope]:
     """The loops that each tensor varies with. A loop's nesting shows only at its end, so repeat until it settles."""
     around = dict.fromkeys(loops, _OUTSIDE)
     while True:
@@ -73,7 +73,7 @@ def _find_scopes(ordered: list[Step], loops: list[Loop]) -> dict[Tensor, _Scope]
             return scopes
 
 
-def _check_loop(loop: Loop, scopes: Mapping[Tensor, _Scope]) -> None:
+def _check_loop(loop: Loop, scopes: Mapping[NetworkTensor, _Scope]) -> None:
     if not loop.limits:
         raise Error(f"loop {loop.name!r} has no trip limit")
     for tensor in loop.entering:
@@ -81,7 +81,7 @@ def _check_loop(loop: Loop, scopes: Mapping[Tensor, _Scope]) -> None:
             raise Error(f"loop {loop.name!r} needs tensor {tensor.name!r} before it starts, but computes it inside")
 
 
-def _condition_of(loop: Loop, producers: Mapping[Tensor, Step]) -> set[Step]:
+def _condition_of(loop: Loop, producers: Mapping[NetworkTensor, Step]) -> set[Step]:
     """What a WHILE limit needs. It runs first, since the body may be invalid on a trip that is not taken."""
     if "WHILE" not in loop.limits:
         return set()

@@ -7,17 +7,17 @@ import numpy as np
 
 from ..._errors import Error, located
 from .kernels import Kernel
-from .tensors import Array, Tensor
+from .tensors import Array, NetworkTensor
 
-Values = dict[Tensor, Array]
+Values = dict[NetworkTensor, Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     name: str
     kernel: Kernel
-    inputs: tuple[Tensor | None, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[NetworkTensor | None, ...]
+    outputs: tuple[NetworkTensor, ...]
 
     def run(self, values: Values) -> None:
         try:
@@ -34,8 +34,8 @@ class Layer:
 @dataclass(frozen=True)
 class Iterator:
     name: str
-    source: Tensor
-    current: Tensor
+    source: NetworkTensor
+    current: NetworkTensor
     axis: int
     reverse: bool
 
@@ -53,9 +53,9 @@ class Iterator:
 @dataclass(frozen=True)
 class Recurrence:
     name: str
-    initial: Tensor
-    following: Tensor
-    current: Tensor
+    initial: NetworkTensor
+    following: NetworkTensor
+    current: NetworkTensor
 
     def advance(self, values: Values) -> Array:
         old, new = values[self.current], values[self.following]
@@ -69,9 +69,9 @@ class Scan:
     """A CONCATENATE or REVERSE loop output."""
 
     name: str
-    source: Tensor
-    length: Tensor
-    result: Tensor
+    source: NetworkTensor
+    length: NetworkTensor
+    result: NetworkTensor
     axis: int
     reverse: bool
 
@@ -91,20 +91,22 @@ class Scan:
 @dataclass(eq=False)
 class Loop:
     name: str
-    limits: dict[str, Tensor] = field(default_factory=dict)  # By kind: COUNT or WHILE.
+    limits: dict[str, NetworkTensor] = field(default_factory=dict)  # By kind: COUNT or WHILE.
     iterators: list[Iterator] = field(default_factory=list)
     recurrences: list[Recurrence] = field(default_factory=list)
     scans: list[Scan] = field(default_factory=list)
-    last_values: dict[Tensor, Tensor] = field(default_factory=dict)  # From a result to the recurrence that it reads.
+    last_values: dict[NetworkTensor, NetworkTensor] = field(
+        default_factory=dict
+    )  # From a result to the recurrence that it reads.
     condition: list["Layer | Loop"] = field(default_factory=list)
     body: list["Layer | Loop"] = field(default_factory=list)
 
     @property
-    def variables(self) -> list[Tensor]:
+    def variables(self) -> list[NetworkTensor]:
         return [iterator.current for iterator in self.iterators] + [each.current for each in self.recurrences]
 
     @property
-    def entering(self) -> list[Tensor]:
+    def entering(self) -> list[NetworkTensor]:
         """What must be known before the first trip."""
         return [
             *(limit for kind, limit in self.limits.items() if kind == "COUNT"),
@@ -114,12 +116,12 @@ class Loop:
         ]
 
     @property
-    def inputs(self) -> list[Tensor]:
+    def inputs(self) -> list[NetworkTensor]:
         following = [recurrence.following for recurrence in self.recurrences]
         return [*self.entering, *self.limits.values(), *following, *(scan.source for scan in self.scans)]
 
     @property
-    def outputs(self) -> list[Tensor]:
+    def outputs(self) -> list[NetworkTensor]:
         return [*self.last_values, *(scan.result for scan in self.scans)]
 
     def run(self, values: Values) -> None:
@@ -165,7 +167,7 @@ def run_steps(steps: Iterable[Step], values: Values) -> None:
         step.run(values)
 
 
-def _scalar(values: Values, tensor: Tensor) -> int:
+def _scalar(values: Values, tensor: NetworkTensor) -> int:
     value = values[tensor]
     if value.ndim != 0 or value < 0:
         raise Error(f"tensor {tensor.name!r} must be a scalar that is not negative, but is {value!r}")

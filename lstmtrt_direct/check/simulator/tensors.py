@@ -46,7 +46,7 @@ TYPES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class NetworkTensor:
     name: str
     type: TensorType
     shape: tuple[int, ...]  # As TensorRT infers it; -1 where only a run can tell.
@@ -70,7 +70,7 @@ def read_dims(dims: Any) -> tuple[int, ...] | None:
     return None if dims is None or dims.__len__() < 0 else tuple(dims)
 
 
-def read_tensor(tensor: Any) -> Tensor:
+def read_tensor(tensor: Any) -> NetworkTensor:
     try:
         shape = read_dims(tensor.shape)
     except RuntimeError:  # how newer releases say that there is none
@@ -79,4 +79,4 @@ def read_tensor(tensor: Any) -> Tensor:
         raise Error(f"TensorRT finds no shape for tensor {tensor.name!r}; its log says why")
     if tensor.dtype.name not in TYPES:
         raise Error(f"tensor {tensor.name!r} has type {tensor.dtype.name}; the simulator knows {', '.join(TYPES)}")
-    return Tensor(tensor.name, TYPES[tensor.dtype.name], shape)
+    return NetworkTensor(tensor.name, TYPES[tensor.dtype.name], shape)

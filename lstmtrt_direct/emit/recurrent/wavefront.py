@@ -11,22 +11,22 @@ from ...schema import Node, Value, compose, dims
 from ..loop import Loop
 from ..network import Network
 from . import cells
-from .bank import Bank
-from .feeds import Track
+from .cell_group import CellGroup
 from .grouping import Stack, recurrent_op
+from .input_paths import Track
 from .products import is_tiny
-from .tuning import choose_feed
+from .tuning import choose_input_path
 
 
 def emit_stacks(
     net: Network, stacks: Sequence[Stack], values: Mapping[int, Value], needed: Collection[int]
 ) -> dict[int, Value]:
     """The outputs of the stacks' nodes that are among `needed`."""
-    bank = Bank([recurrent_op(node).cell for node in _layer_by_layer(stacks)], is_stack=len(stacks[0]) > 1)
+    group = CellGroup([recurrent_op(node).cell for node in _layer_by_layer(stacks)], is_stack=len(stacks[0]) > 1)
     # A tiny loop has no arithmetic to save, and converting to halves only slows it.
-    tiny = is_tiny(values[stacks[0][0].inputs[0]].shape[1], bank.step_weights)
+    tiny = is_tiny(values[stacks[0][0].inputs[0]].shape[1], group.step_weights)
     with net.without_halves() if tiny else nullcontext():
-        return _Wavefront(net, bank, stacks, values).emit(needed)
+        return _Wavefront(net, group, stacks, values).emit(needed)
 
 
 def _layer_by_layer(stacks: Sequence[Stack]) -> list[Node]:
@@ -36,23 +36,23 @@ def _layer_by_layer(stacks: Sequence[Stack]) -> list[Node]:
 class _Wavefront:
     """The loop carries h as the layout's operand, and then the memory in float32: an LSTM's c, or a GRU's h."""
 
-    def __init__(self, net: Network, bank: Bank, stacks: Sequence[Stack], values: Mapping[int, Value]) -> None:
-        self.net, self.bank, self.values = net, bank, values
+    def __init__(self, net: Network, group: CellGroup, stacks: Sequence[Stack], values: Mapping[int, Value]) -> None:
+        self.net, self.group, self.values = net, group, values
         self.width, self.depth = len(stacks), len(stacks[0])
         self.nodes = _layer_by_layer(stacks)
         inputs = [values[stack[0].inputs[0]] for stack in stacks]
         self.time, self.batch, _ = inputs[0].shape
         self.steps = self.time + self.depth - 1
         backward = [recurrent_op(stack[0]).reverse for stack in stacks]
-        self.feed = choose_feed(
-            net, bank, inputs, backward, lambda: [self._on_timeline(x, slot) for slot, x in enumerate(inputs)]
+        self.input_path = choose_input_path(
+            net, group, inputs, backward, lambda: [self._on_timeline(x, slot) for slot, x in enumerate(inputs)]
         )
-        self.layout = self.feed.layout
+        self.layout = self.input_path.layout
 
     def emit(self, needed: Collection[int]) -> dict[int, Value]:
         net, is_real = self.net, self._real_steps()
-        tracks = self.feed.tracks if is_real is None else [*self.feed.tracks, Track(is_real)]
-        state = self._as_carried([self._initial(index) for index in range(len(self.bank.state_sizes))])
+        tracks = self.input_path.tracks if is_real is None else [*self.input_path.tracks, Track(is_real)]
+        state = self._as_carried([self._initial(index) for index in range(len(self.group.state_sizes))])
         if starts_early := self._starts_before_loop():
             state = self._step([track.first() for track in tracks], state, is_zero=True)
             tracks = [track.rest() for track in tracks]
@@ -63,7 +63,7 @@ class _Wavefront:
         for each, value in zip(carried, new):
             each.update(value)
 
-        results, h_index = {}, -1 if self.bank.form.kind == "gru" else 0
+        results, h_index = {}, -1 if self.group.form.kind == "gru" else 0
         if any(node.outputs[0] in needed for node in self.nodes):
             h = new[h_index]
             if any(map(self._starts_with_blanks, self.nodes)):
@@ -76,7 +76,7 @@ class _Wavefront:
             for slot, node in enumerate(self.nodes):
                 if node.outputs[0] in needed:
                     results[node.outputs[0]] = self._sequence(history, slot, node)
-        for index, each in zip(range(len(self.bank.state_sizes)), (carried[h_index], carried[-1])):
+        for index, each in zip(range(len(self.group.state_sizes)), (carried[h_index], carried[-1])):
             wanted = [(slot, node) for slot, node in enumerate(self.nodes) if node.outputs[1 + index] in needed]
             last = self.layout.gathered(each.last()).narrow(1, 0, self.batch) if wanted else each.value
             for slot, node in wanted:
@@ -85,16 +85,16 @@ class _Wavefront:
         return results
 
     def _step(self, entries: Sequence[Value], old: Sequence[Value], is_zero: bool = False) -> list[Value]:
-        """`entries` are those of the feed's tracks, and then perhaps that of `_real_steps`."""
-        count = len(self.feed.tracks)
-        from_input, from_state = self.feed.shares(entries[:count], None if is_zero else old[0])
-        new = self._as_carried(cells.step(self.bank, self.layout, from_input, from_state, old[-1]))
+        """`entries` are those of the input path's tracks, and then perhaps that of `_real_steps`."""
+        count = len(self.input_path.tracks)
+        from_input, from_state = self.input_path.shares(entries[:count], None if is_zero else old[0])
+        new = self._as_carried(cells.step(self.group, self.layout, from_input, from_state, old[-1]))
         if len(entries) == count:
             return new
         return [compose.where(entries[-1], after, before) for after, before in zip(new, old)]
 
     def _as_carried(self, state: Sequence[Value]) -> list[Value]:
-        operand, kind = self.layout.operand(state[0]), self.bank.form.kind
+        operand, kind = self.layout.operand(state[0]), self.group.form.kind
         is_whole = self.layout.copies == 1 and not self.net.uses_halves
         has_memory = kind == "lstm" or (kind == "gru" and not is_whole)
         return [operand, self.net.retyped(state[-1], "float32")] if has_memory else [operand]
@@ -103,8 +103,8 @@ class _Wavefront:
         """From a zero state, the first step needs no product, and writes the state that the loop would have to copy."""
         return (
             self.net.tunes_loops
-            and self.bank.is_unit_by_unit
-            and not self.bank.is_stack
+            and self.group.is_unit_by_unit
+            and not self.group.is_stack
             and self.width > 1  # TensorRT would copy a lone cell's remaining entries
             and not dims.names(self.steps, self.batch)
             and self.steps != 1
@@ -139,7 +139,7 @@ class _Wavefront:
         return compose.pad(ordered, 0, layer, self.depth - 1 - layer)
 
     def _initial(self, index: int) -> Value:
-        rows, size = self.feed.rows, self.bank.state_sizes[index]
+        rows, size = self.input_path.rows, self.group.state_sizes[index]
         given = [recurrent_op(node).unpack(node.inputs)[2] for node in self.nodes]
         if not any(given):
             return compose.full(self.net, self.layout.shape(len(self.nodes), rows, size), 0.0)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..._errors import Unsupported
 from ...schema import Graph, Node, ops
 from ...schema.base import TensorType
-from ..backend import Backend
+from ...system.backend import Backend
 from ..recurrent.grouping import recurrent_op
 from .gates import missing_features
 

@@ -12,7 +12,7 @@ from .version import Version
 
 
 @dataclass(eq=False)
-class Tensor:
+class MaskedValue:
     """A value, with the mask that Keras attaches to it."""
 
     value: Value
@@ -78,27 +78,27 @@ class Call:
         return len(self.tensors) == 1 or self.context.version.major == 2 or self.context.since(3, 4)
 
     @property
-    def tensors(self) -> list[Tensor]:
+    def tensors(self) -> list[MaskedValue]:
         """The first argument, flat."""
         found = list(leaves(self.args[:1]))
-        if not found or not all(isinstance(each, Tensor) for each in found):
+        if not found or not all(isinstance(each, MaskedValue) for each in found):
             raise Error("the layer is called on something other than the outputs of layers")
         return found
 
     @property
-    def tensor(self) -> Tensor:
+    def tensor(self) -> MaskedValue:
         return self.exactly(1)[0]
 
-    def exactly(self, *counts: int) -> list[Tensor]:
+    def exactly(self, *counts: int) -> list[MaskedValue]:
         if len(self.tensors) not in counts:
             raise Error(f"the layer takes {' or '.join(map(str, counts))} input(s), but is given {len(self.tensors)}")
         return self.tensors
 
-    def keyword_tensors(self, name: str) -> list[Tensor]:
+    def keyword_tensors(self, name: str) -> list[MaskedValue]:
         found = [each for each in leaves(self.kwargs.get(name)) if each is not None]
-        if not all(isinstance(each, Tensor) for each in found):
+        if not all(isinstance(each, MaskedValue) for each in found):
             raise Error(f"the argument {name} must be the output of a layer")
         return found
 
-    def keyword_tensor(self, name: str) -> Tensor | None:
+    def keyword_tensor(self, name: str) -> MaskedValue | None:
         return next(iter(self.keyword_tensors(name)), None)

@@ -11,7 +11,7 @@ from ...schema import Value
 from ...schema.base import NDArray
 from ...schema.dims import Shape
 from . import arrays
-from .call import Call, Tensor
+from .call import Call, MaskedValue
 from .layer import Layer
 from .nests import leaves
 
@@ -125,7 +125,7 @@ class CustomLayer(Layer):
     def weight_names(self) -> Sequence[str] | None:
         return () if self.saved.kind == "Lambda" else None
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         inputs, keeps_mask = call.tensors, self.registration.keeps_mask
         if inputs[0].mask is not None and keeps_mask is None:
             raise Error("its input has a mask; register the layer with keeps_mask=True or keeps_mask=False")
@@ -140,7 +140,10 @@ class CustomLayer(Layer):
         first, *others = outputs = list(leaves(list(result) if isinstance(result, tuple) else result)) or [None]
         if not all(isinstance(y, Traced) for y in outputs):
             raise Error(f"the registered translation returned {result!r}; it must compute tensors from its inputs")
-        return [Tensor(first._value, inputs[0].mask if keeps_mask else None), *(Tensor(y._value) for y in others)]
+        return [
+            MaskedValue(first._value, inputs[0].mask if keeps_mask else None),
+            *(MaskedValue(y._value) for y in others),
+        ]
 
     def bind(self, context: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """Tensors that the layer is called with, one by one or in a list, are all inputs."""

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import Error, Unsupported, located
+from ..._files import refuse_placeholder
 from ..._limits import MAX_CONFIG_BYTES, MAX_UNPACKED_BYTES, check_limit
-from ..formats import refuse_placeholder
 from . import config
 from .stores import hdf5
 from .version import LATEST, Version

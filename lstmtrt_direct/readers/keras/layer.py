@@ -12,7 +12,7 @@ from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
 from ...schema import Dim, Value
 from ...schema.base import NDArray, stored
-from .call import Call, Context, Tensor
+from .call import Call, Context, MaskedValue
 from .nests import leaves
 
 
@@ -40,7 +40,7 @@ class Layer(BaseModel):
     saved: Saved
     _weights: dict[str, NDArray] = PrivateAttr(default_factory=dict)
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         raise Unsupported(f"a {self.saved.kind} cannot be called on its own")
 
     def weight_names(self) -> Sequence[str] | None:
@@ -97,7 +97,9 @@ class Layer(BaseModel):
             return size
         return x.builder.sizes.same(size, saved[weight_axis], f"the input's width and that of the {name}")
 
-    def __call__(self, context: Context, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> list[Tensor]:
+    def __call__(
+        self, context: Context, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None
+    ) -> list[MaskedValue]:
         context.call_count += 1
         check_limit("the number of layer calls", context.call_count, MAX_NODES)
         with context.inside(self.saved.name), context.builder.at(self.place(context)):
@@ -133,12 +135,12 @@ class Simple(Layer):
     def compute(self, x: Value, context: Context) -> Value:
         raise NotImplementedError
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         x = call.tensor
         y = self.compute(x.value, call.context)
         if self.keeps_mask and y is x.value:
             return [x]
-        return [Tensor(y, x.mask if self.keeps_mask else None)]
+        return [MaskedValue(y, x.mask if self.keeps_mask else None)]
 
 
 def _parse_child(entry: Any, info: ValidationInfo) -> Layer:
@@ -162,8 +164,10 @@ def _checked(array: NDArray, what: str) -> NDArray:
     return array
 
 
-def _with_masks(tensors: Sequence[Tensor], masks: Sequence[Any]) -> list[Tensor]:
-    if not all(mask is None or isinstance(mask, Tensor) for mask in masks):
+def _with_masks(tensors: Sequence[MaskedValue], masks: Sequence[Any]) -> list[MaskedValue]:
+    if not all(mask is None or isinstance(mask, MaskedValue) for mask in masks):
         raise Unsupported("its mask is a constant; make it an input, or the output of a layer")
     padded = [*masks, *[None] * len(tensors)]
-    return [Tensor(tensor.value, mask.value.cast("bool") if mask else None) for tensor, mask in zip(tensors, padded)]
+    return [
+        MaskedValue(tensor.value, mask.value.cast("bool") if mask else None) for tensor, mask in zip(tensors, padded)
+    ]

@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..._errors import Error, Unsupported
-from ...runtime.host_arrays import to_numpy
 from ...schema import Builder, Model, Value
 from ...schema.base import DType, NDArray
+from ...schema.host_arrays import to_numpy
 from ..request import Request
 from . import layers
-from .call import Context, Tensor
+from .call import Context, MaskedValue
 from .layer import Layer
 from .version import Version
 
@@ -39,13 +39,13 @@ def _build(
     builder = Builder()
     context = Context(builder, version)
     inputs: list[Value] = []
-    tensors: list[Tensor] = []
+    tensors: list[MaskedValue] = []
     for index, ((name, layer), example) in enumerate(zip(network.inputs(), examples)):
         declared = _declared_type(layer)
         dtype = _integer_type(str(example.dtype)) if example is not None and index in as_integers else declared
         shape = _shape(builder, network, name, layer, example)
         inputs.append(builder.input(name, dtype, shape, None if example is None else example.shape))
-        tensors.append(Tensor(inputs[-1].cast("float") if declared == "float32" else inputs[-1]))
+        tensors.append(MaskedValue(inputs[-1].cast("float") if declared == "float32" else inputs[-1]))
     outputs = network.named_outputs(network.run(context, tensors))
     for policy in sorted({layer.saved.dtype for layer in network.walk() if "float" in layer.saved.dtype} - {"float32"}):
         builder.note("changed", f"layers of dtype {policy} are read as float32; the engine's precision is set at build")

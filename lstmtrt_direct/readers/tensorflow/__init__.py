@@ -20,7 +20,7 @@ from .files.checkpoint import Checkpoint, refuse_object_checkpoint
 from .files.locate import ModelFiles, locate
 from .files.protos import load_graph
 from .graph import TfGraph
-from .graphless import read_variables
+from .graphless.model import read_variables
 from .ops import TRANSLATORS
 from .ports import computed_shapes
 from .reading import Reading

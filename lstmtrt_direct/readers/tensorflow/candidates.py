@@ -4,7 +4,7 @@ import re
 
 from .control_flow import CONTROL_FLOW_OPS
 from .declared import SOURCES, shape_of, type_name
-from .graph import SHAPE_OPS, Tensor, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient, reads_entries
+from .graph import SHAPE_OPS, TensorRef, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient, reads_entries
 from .ops import TRANSLATORS
 
 _TRAINING_OP = re.compile(
@@ -19,20 +19,22 @@ def is_training_graph(graph: TfGraph) -> bool:
     return any(is_gradient(node) or "CrossEntropy" in node.op or node.op == "CTCLoss" for node in graph.nodes.values())
 
 
-def sources_among(graph: TfGraph, tensors: list[Tensor]) -> list[Tensor]:
+def sources_among(graph: TfGraph, tensors: list[TensorRef]) -> list[TensorRef]:
     """In the order in which the graph declares them."""
     return sorted(
         (each for each in tensors if graph[each].op in SOURCES), key=lambda each: (graph[each].position, each)
     )
 
 
-def output_candidates(graph: TfGraph) -> list[Tensor]:
+def output_candidates(graph: TfGraph) -> list[TensorRef]:
     """The last tensors of the forward pass: they depend on a layer, and on no labels."""
     training = graph.downstream(
         node.name for node in graph.nodes.values() if _TRAINING_OP.fullmatch(node.op) or is_gradient(node)
     )
     layers = [
-        Tensor(node.name) for node in graph.nodes.values() if _LAYERS.fullmatch(node.op) and node.name not in training
+        TensorRef(node.name)
+        for node in graph.nodes.values()
+        if _LAYERS.fullmatch(node.op) and node.name not in training
     ]
     features = {each.node for each in graph.upstream(layers, entry_inputs)}
     if is_training_graph(graph):
@@ -60,10 +62,10 @@ def output_candidates(graph: TfGraph) -> list[Tensor]:
     return [each for each in found if each not in renamed]
 
 
-def _unflattened(graph: TfGraph, node: TfNode) -> Tensor:
+def _unflattened(graph: TfGraph, node: TfNode) -> TensorRef:
     """A loss reshapes the logits for itself."""
     is_for_loss = node.op == "Reshape" and any("CrossEntropy" in each.op for each in graph.consumers[node.name])
-    return node.input(0) if is_for_loss else Tensor(node.name)
+    return node.input(0) if is_for_loss else TensorRef(node.name)
 
 
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
@@ -71,16 +73,16 @@ def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
     if graph.form == "frozen graph":
         return nodes
     deliberate = [node for node in nodes if node.op not in ("Exit", "Merge")]
-    return deliberate or [node for node in nodes if shape_of(graph, Tensor(node.name)) != ()]
+    return deliberate or [node for node in nodes if shape_of(graph, TensorRef(node.name)) != ()]
 
 
-def input_candidates(graph: TfGraph, outputs: list[Tensor]) -> list[Tensor]:
+def input_candidates(graph: TfGraph, outputs: list[TensorRef]) -> list[TensorRef]:
     """The graph's own inputs, then the places to cut it behind ops that have no translation."""
     needed = graph.upstream(outputs, all_inputs)
     return [*sources_among(graph, needed), *cut_candidates(graph, needed)]
 
 
-def cut_candidates(graph: TfGraph, needed: list[Tensor]) -> list[Tensor]:
+def cut_candidates(graph: TfGraph, needed: list[TensorRef]) -> list[TensorRef]:
     """The outputs of untranslatable ops that come before all layers, and their reshaped forms."""
     names = {each.node for each in needed}
     after_layers = graph.downstream(name for name in names if _LAYERS.fullmatch(graph[name].op))
@@ -91,7 +93,7 @@ def cut_candidates(graph: TfGraph, needed: list[Tensor]) -> list[Tensor]:
     return sorted(usable, key=lambda each: graph[each].position)
 
 
-def untranslatable(graph: TfGraph, tensors: list[Tensor]) -> list[TfNode]:
+def untranslatable(graph: TfGraph, tensors: list[TensorRef]) -> list[TfNode]:
     known = {*TRANSLATORS, *SOURCES, *CONTROL_FLOW_OPS}
     nodes = {graph[each] for each in tensors}
     return sorted((node for node in nodes if node.op not in known), key=lambda node: node.position)

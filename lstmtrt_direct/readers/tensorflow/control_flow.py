@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._errors import Error
-from .graph import IDENTITIES, Tensor, TfGraph, TfNode, is_gradient
+from .graph import IDENTITIES, TensorRef, TfGraph, TfNode, is_gradient
 
 CONTROL_FLOW_OPS = frozenset({"Enter", "Merge", "Switch", "LoopCond", "NextIteration", "Exit"})
 PASS_THROUGH = IDENTITIES | {"Switch", "Enter"}
@@ -12,15 +12,15 @@ PASS_THROUGH = IDENTITIES | {"Switch", "Enter"}
 @dataclass(frozen=True)
 class LoopVariable:
     merge: str
-    initial: Tensor  # outside the loop
-    next: Tensor
+    initial: TensorRef  # outside the loop
+    next: TensorRef
     exits: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Frame:
     name: str
-    condition: Tensor
+    condition: TensorRef
     variables: tuple[LoopVariable, ...]
 
 
@@ -38,7 +38,7 @@ def frame_of(graph: TfGraph, exit_node: TfNode) -> Frame:
             exits_by_merge.setdefault(tensor.node, ())
     variables = []
     for name, exits in exits_by_merge.items():
-        merge = graph[Tensor(name)]
+        merge = graph[TensorRef(name)]
         ends = {graph[tensor].op: graph[tensor] for tensor in merge.inputs}
         if loop_condition.op != "LoopCond" or merge.op != "Merge" or ends.keys() != {"Enter", "NextIteration"}:
             raise Error(f"the while loop of {exit_node.name!r} is not whole; the file is damaged")
@@ -58,7 +58,7 @@ def is_loop_merge(graph: TfGraph, node: TfNode) -> bool:
     return node.op == "Merge" and any(graph[tensor].op == "NextIteration" for tensor in node.inputs)
 
 
-def branches(graph: TfGraph, merge: TfNode) -> tuple[Tensor, Tensor, Tensor]:
+def branches(graph: TfGraph, merge: TfNode) -> tuple[TensorRef, TensorRef, TensorRef]:
     """The predicate of a conditional, its result when that is false, and its result when it is true."""
     guards = [_guard(graph, tensor) for tensor in merge.inputs]
     predicates = {graph.behind(predicate).name for predicate, _ in guards}
@@ -72,7 +72,7 @@ def scope_of(name: str) -> str:
     return name.rpartition("/")[0] or name
 
 
-def _guard(graph: TfGraph, tensor: Tensor) -> tuple[Tensor, int]:
+def _guard(graph: TfGraph, tensor: TensorRef) -> tuple[TensorRef, int]:
     """The predicate and the side of the innermost conditional that a tensor is made in."""
     nested = 0  # conditionals that the walk has entered through their Merge, and must leave through their Switch
     for _ in graph.nodes:
@@ -92,10 +92,10 @@ def _guard(graph: TfGraph, tensor: Tensor) -> tuple[Tensor, int]:
     raise Error(f"{tensor.node!r} is in no branch of a tf.cond, but a Merge op reads it")
 
 
-def _guarded_input(graph: TfGraph, node: TfNode) -> Tensor:
+def _guarded_input(graph: TfGraph, node: TfNode) -> TensorRef:
     """An op with no input from its own branch is tied to the branch by a control edge from the pivot."""
     pivots = [name for name in node.controls if graph[name].op == "Identity" and _reads_switch(graph, name)]
-    return Tensor(pivots[0]) if pivots else node.inputs[0] if node.inputs else Tensor(node.controls[0])
+    return TensorRef(pivots[0]) if pivots else node.inputs[0] if node.inputs else TensorRef(node.controls[0])
 
 
 def _reads_switch(graph: TfGraph, name: str) -> bool:

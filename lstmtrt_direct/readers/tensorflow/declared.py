@@ -8,7 +8,7 @@ from ..._errors import Error, Unsupported
 from ..._limits import MAX_NESTING, check_limit, check_tensor_size
 from ...schema.base import DType, NDArray
 from .files.framework import tensorflow
-from .graph import IDENTITIES, Tensor, TfGraph
+from .graph import IDENTITIES, TensorRef, TfGraph
 
 DeclaredShape = tuple[int | None, ...]
 
@@ -38,7 +38,7 @@ _FIXED_TYPES = {
 }
 
 
-def type_name(graph: TfGraph, tensor: Tensor) -> str | None:
+def type_name(graph: TfGraph, tensor: TensorRef) -> str | None:
     node = graph[tensor]
     listed = node.attr("output_types", None) or node.attr("component_types", None)
     explicit = [node.attr(name, None) for name in ("DstT", "out_type", "output_type", "Tout")]
@@ -56,7 +56,7 @@ def port_type(name: str) -> DType:
     return _PORT_TYPES[name]
 
 
-def shape_of(graph: TfGraph, tensor: Tensor) -> DeclaredShape | None:
+def shape_of(graph: TfGraph, tensor: TensorRef) -> DeclaredShape | None:
     """None if not even the rank is recorded."""
     node = graph[tensor]
     recorded = [node.attr(name, None) for name in ("_output_shapes", "output_shapes")]
@@ -69,10 +69,10 @@ def shape_of(graph: TfGraph, tensor: Tensor) -> DeclaredShape | None:
     node = graph.behind(tensor)
     if node.op == "Reshape" and (target := graph.behind(node.input(1))).op == "Const":
         return tuple(int(size) if size >= 0 else None for size in entries_of(target.attr("value")).flat)
-    return shape_of(graph, Tensor(node.name)) if graph[tensor].op in IDENTITIES and node.op in SOURCES else None
+    return shape_of(graph, TensorRef(node.name)) if graph[tensor].op in IDENTITIES and node.op in SOURCES else None
 
 
-def describe(graph: TfGraph, tensor: Tensor, shape: DeclaredShape | None = None) -> str:
+def describe(graph: TfGraph, tensor: TensorRef, shape: DeclaredShape | None = None) -> str:
     shape = shape_of(graph, tensor) if shape is None else shape
     sizes = "of unknown shape" if shape is None else f"[{', '.join('?' if n is None else str(n) for n in shape)}]"
     return " ".join(filter(None, [str(tensor), type_name(graph, tensor), sizes]))

@@ -13,18 +13,18 @@ from .decoding.outputs import named_outputs
 from .decoding.teacher import OUTPUTS, Teacher, encoder_tensors, teacher_of
 from .facts import GraphFacts
 from .feeds import feeds_of
-from .graph import Tensor, TfGraph, all_inputs
+from .graph import TensorRef, TfGraph, all_inputs
 
 _DECODED = ("ids", "lengths")
 
 
 @dataclass(frozen=True)
 class Endpoints:
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[tuple[str, Tensor | None], ...]  # with no tensor, it is an output of the teacher's decoder
-    feeds: dict[Tensor, NDArray]
+    inputs: tuple[TensorRef, ...]
+    outputs: tuple[tuple[str, TensorRef | None], ...]  # with no tensor, it is an output of the teacher's decoder
+    feeds: dict[TensorRef, NDArray]
     teacher: Teacher | None
-    needed: list[Tensor]  # all that the outputs may depend on, short of the inputs and the feeds
+    needed: list[TensorRef]  # all that the outputs may depend on, short of the inputs and the feeds
 
 
 def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts) -> Endpoints:
@@ -57,12 +57,12 @@ def _asks_for_decoder(graph: TfGraph, names: Sequence[str] | None, facts: GraphF
 
 def _outputs(
     graph: TfGraph, names: Sequence[str] | None, decoder: Decoder | None, facts: GraphFacts
-) -> tuple[tuple[str, Tensor | None], ...]:
+) -> tuple[tuple[str, TensorRef | None], ...]:
     keys = graph.signature.outputs if graph.signature else {}
     if decoder is None:
         tensors = [graph.tensor(name, keys) for name in names or keys] or _inferred_outputs(graph)
         return tuple((str(tensor), tensor) for tensor in tensors)
-    own: Mapping[str, Tensor | None] = (
+    own: Mapping[str, TensorRef | None] = (
         dict.fromkeys((*_DECODED, "scores" if facts.beam_width else "logits"))
         if decoder.kind is Kind.TEACHER_FORCED
         else named_outputs(graph, decoder)
@@ -93,7 +93,7 @@ def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
     return chosen[0] if chosen else None
 
 
-def _inferred_outputs(graph: TfGraph) -> list[Tensor]:
+def _inferred_outputs(graph: TfGraph) -> list[TensorRef]:
     """The only candidate, all those of a frozen graph, or all if each was given a name by tf.identity."""
     candidates = output_candidates(graph)
     are_named = all(graph[each].op == "Identity" for each in candidates)
@@ -102,7 +102,7 @@ def _inferred_outputs(graph: TfGraph) -> list[Tensor]:
     raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, candidates)}")
 
 
-def _choose_among(graph: TfGraph, tensors: Collection[Tensor]) -> str:
+def _choose_among(graph: TfGraph, tensors: Collection[TensorRef]) -> str:
     listed = [describe(graph, tensor) for tensor in tensors]
     shown = listed if len(listed) <= 20 else [*listed[:10], "...", *listed[-10:]]
     return "name them with outputs=[...] or --output" + (f". Candidates: {'; '.join(shown)}" if shown else "")

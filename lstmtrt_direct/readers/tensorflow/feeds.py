@@ -9,18 +9,18 @@ from ...schema.base import STORED_TYPE, NDArray, kind_of, stored
 from .control_flow import PASS_THROUGH
 from .declared import describe, port_type, shape_of, type_name
 from .facts import GraphFacts
-from .graph import Tensor, TfGraph
+from .graph import TensorRef, TfGraph
 
 _SCALING_OPS = ("Mul", "Add", "AddV2", "Identity")
 
 
-def feeds_of(graph: TfGraph, facts: GraphFacts) -> dict[Tensor, NDArray]:
-    values: dict[Tensor, Any] = {} if facts.dropout else _keeping_everything(graph)
+def feeds_of(graph: TfGraph, facts: GraphFacts) -> dict[TensorRef, NDArray]:
+    values: dict[TensorRef, Any] = {} if facts.dropout else _keeping_everything(graph)
     values |= {graph.tensor(name): value for name, value in (facts.feeds or {}).items()}
     return {tensor: _as_declared(graph, tensor, value) for tensor, value in values.items()}
 
 
-def _as_declared(graph: TfGraph, tensor: Tensor, value: Any) -> NDArray:
+def _as_declared(graph: TfGraph, tensor: TensorRef, value: Any) -> NDArray:
     problem = Error(
         f"the fact feeds gives {value!r:.80} for {describe(graph, tensor)}; give numbers of that type and shape"
     )
@@ -37,7 +37,7 @@ def _as_declared(graph: TfGraph, tensor: Tensor, value: Any) -> NDArray:
     return array
 
 
-def _keeping_everything(graph: TfGraph) -> dict[Tensor, float]:
+def _keeping_everything(graph: TfGraph) -> dict[TensorRef, float]:
     """The rate of every dropout as 0, or its keep probability as 1."""
     draws = [node.name for node in graph.nodes.values() if node.op == "RandomUniform"]
     noise = graph.downstream(draws, lambda node: node.op in _SCALING_OPS)
@@ -49,5 +49,5 @@ def _keeping_everything(graph: TfGraph) -> dict[Tensor, float]:
             if (compares or reader.op == "Floor") and len(others) == 1:
                 setting = graph.behind(others[0], PASS_THROUGH)
                 if len(graph.consumers[setting.name]) > 1:  # it must also be what the kept entries are scaled by
-                    found[Tensor(setting.name)] = 0.0 if compares else 1.0
+                    found[TensorRef(setting.name)] = 0.0 if compares else 1.0
     return found

@@ -14,12 +14,12 @@ SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike
 _REQUIRED = object()
 
 
-class Tensor(NamedTuple):
+class TensorRef(NamedTuple):
     node: str
     port: int = 0
 
     @classmethod
-    def parse(cls, name: str) -> "Tensor":
+    def parse(cls, name: str) -> "TensorRef":
         node, colon, port = name.rpartition(":")
         return cls(node, int(port)) if colon and port.isdecimal() and len(port) < 10 else cls(name)
 
@@ -29,15 +29,15 @@ class Tensor(NamedTuple):
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: Mapping[str, Tensor]
-    outputs: Mapping[str, Tensor]
+    inputs: Mapping[str, TensorRef]
+    outputs: Mapping[str, TensorRef]
 
 
 @dataclass(frozen=True, eq=False)
 class TfNode:
     name: str
     op: str
-    inputs: tuple[Tensor, ...]
+    inputs: tuple[TensorRef, ...]
     controls: tuple[str, ...]
     position: int
     attributes: Any
@@ -54,7 +54,7 @@ class TfNode:
             return next((list(entries) for _, entries in value.list.ListFields()), [])
         return value.s.decode(errors="replace") if field == "s" else getattr(value, field)
 
-    def input(self, index: int) -> Tensor:
+    def input(self, index: int) -> TensorRef:
         if index >= len(self.inputs):
             raise Error(f"the {self.op} op {self.name!r} lacks its input {index}; the file is damaged")
         return self.inputs[index]
@@ -70,7 +70,7 @@ class TfGraph:
         self.consumers: dict[str, list[TfNode]] = defaultdict(list)
         for position, proto in enumerate(protos):
             names = list(proto.input)
-            inputs = tuple(Tensor.parse(name) for name in names if not name.startswith("^"))
+            inputs = tuple(TensorRef.parse(name) for name in names if not name.startswith("^"))
             controls = tuple(name[1:] for name in names if name.startswith("^"))
             op = proto.op.removeprefix("Ref")  # RefSwitch and its like pass on reference variables
             node = TfNode(proto.name, op, inputs, controls, position, proto.attr)
@@ -81,22 +81,22 @@ class TfGraph:
         if not self.nodes:
             raise Error("the graph has no nodes; the file is damaged")
 
-    def __getitem__(self, key: Tensor | str) -> TfNode:
-        name = key.node if isinstance(key, Tensor) else key
+    def __getitem__(self, key: TensorRef | str) -> TfNode:
+        name = key.node if isinstance(key, TensorRef) else key
         if name not in self.nodes:
             raise Error(f"the graph refers to a node {name!r} that it does not hold; the file is damaged")
         return self.nodes[name]
 
-    def tensor(self, name: str, keys: Mapping[str, Tensor] | None = None) -> Tensor:
+    def tensor(self, name: str, keys: Mapping[str, TensorRef] | None = None) -> TensorRef:
         """The tensor that a user names: "x:0", "x", or one of a signature's `keys`."""
-        tensor = (keys or {}).get(name) or Tensor.parse(str(name))
+        tensor = (keys or {}).get(name) or TensorRef.parse(str(name))
         if tensor.node not in self.nodes:
             close = difflib.get_close_matches(tensor.node, list(self.nodes)[:20_000], n=3)
             hint = f"did you mean {' or '.join(repr(f'{each}:0') for each in close)}? " if close else ""
             raise Error(f"the graph has no tensor {name!r}; {hint}`lstmtrt inspect` lists its inputs and outputs")
         return tensor
 
-    def behind(self, tensor: Tensor, ops: Iterable[str] = IDENTITIES) -> TfNode:
+    def behind(self, tensor: TensorRef, ops: Iterable[str] = IDENTITIES) -> TfNode:
         """The node that makes a tensor, looking back through `ops` along their first inputs."""
         for _ in self.nodes:
             node = self[tensor]
@@ -106,8 +106,11 @@ class TfGraph:
         raise Error(f"the graph has a cycle at {tensor.node!r}; the file is damaged")
 
     def upstream(
-        self, tensors: Iterable[Tensor], follow: Callable[[TfNode], Iterable[Tensor]], cuts: Iterable[Tensor] = ()
-    ) -> list[Tensor]:
+        self,
+        tensors: Iterable[TensorRef],
+        follow: Callable[[TfNode], Iterable[TensorRef]],
+        cuts: Iterable[TensorRef] = (),
+    ) -> list[TensorRef]:
         """The tensors, and all that they are made from up to the cuts, nearest first."""
         found = list(dict.fromkeys(tensors))
         seen, stops = set(found), set(cuts)
@@ -129,11 +132,11 @@ class TfGraph:
         return found
 
 
-def all_inputs(node: TfNode) -> tuple[Tensor, ...]:
+def all_inputs(node: TfNode) -> tuple[TensorRef, ...]:
     return node.inputs
 
 
-def entry_inputs(node: TfNode) -> tuple[Tensor, ...]:
+def entry_inputs(node: TfNode) -> tuple[TensorRef, ...]:
     """The inputs whose entries, not just their shape, reach the node's outputs."""
     return node.inputs if reads_entries(node) else ()
 

@@ -7,13 +7,13 @@ from ...schema import Dim, Value
 from ...schema.base import DType, NDArray, kind_of
 from .candidates import input_candidates
 from .declared import SOURCES, DeclaredShape, describe, port_type, shape_of, type_name
-from .graph import Tensor, all_inputs
+from .graph import TensorRef, all_inputs
 from .loops.dispatch import translate_loop
 from .reading import Reading
 from .scope import Scope, missing_input
 
 
-def declare_input(reading: Reading, tensor: Tensor, example: NDArray | None, *, is_checked: bool) -> Value:
+def declare_input(reading: Reading, tensor: TensorRef, example: NDArray | None, *, is_checked: bool) -> Value:
     """Without `is_checked`, the example gives at most the type and the rank."""
     graph = reading.graph
     name, shape = type_name(graph, tensor), shape_of(graph, tensor)
@@ -39,7 +39,7 @@ def declare_input(reading: Reading, tensor: Tensor, example: NDArray | None, *, 
     return reading.builder.input(str(tensor), dtype, axes)
 
 
-def declare_absent(reading: Reading, tensors: Iterable[Tensor]) -> None:
+def declare_absent(reading: Reading, tensors: Iterable[TensorRef]) -> None:
     """Placeholders that are neither inputs nor fed may still lend their shapes, as targets lend the batch size."""
     graph = reading.graph
     for tensor in tensors:
@@ -49,7 +49,7 @@ def declare_absent(reading: Reading, tensors: Iterable[Tensor]) -> None:
             reading.given[tensor] = reading.unknown(kind_of(port_type(name)), sizes, missing_input(tensor))
 
 
-def computed_shapes(like: Reading, tensors: Collection[Tensor]) -> dict[Tensor, DeclaredShape]:
+def computed_shapes(like: Reading, tensors: Collection[TensorRef]) -> dict[TensorRef, DeclaredShape]:
     """For graphs that record no shapes: those of the tensors that can be translated from the placeholders."""
     needed = like.graph.upstream(tensors, all_inputs)
     reading = Reading(like.graph, like.variables, like.facts, {each.node for each in needed})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...schema import Builder, Cell, Dim, Value, dims
 from ...schema.base import Kind
 from .facts import GraphFacts
-from .graph import Tensor, TfGraph
+from .graph import TensorRef, TfGraph
 from .pending import DECODED_STEPS, unavailable
 from .variables import Variables
 
@@ -22,7 +22,7 @@ class Reading:
     needed: set[str]  # the nodes that the outputs may depend on
     baked_batch: int | None = None  # a batch size that this pass tries to free
     builder: Builder = field(default_factory=Builder)
-    given: dict[Tensor, Value] = field(default_factory=dict)  # inputs and feeds
+    given: dict[TensorRef, Value] = field(default_factory=dict)  # inputs and feeds
     loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
     padded: dict[Dim, int] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
     longest: dict[Dim, str] = field(default_factory=dict)  # the name of a batch's longest length -> the op that uses it

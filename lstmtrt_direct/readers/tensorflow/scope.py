@@ -9,7 +9,7 @@ from ..._errors import Error, Unsupported
 from ...schema import Value, compose
 from .control_flow import branches, is_loop_merge
 from .declared import SOURCES
-from .graph import IDENTITIES, Tensor, TfNode
+from .graph import IDENTITIES, TensorRef, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
 from .pending import uniform
@@ -23,7 +23,7 @@ class NoTranslator(Unsupported):
     """An op that is not in the table. All such ops are listed together afterwards."""
 
 
-def missing_input(tensor: Tensor) -> str:
+def missing_input(tensor: TensorRef) -> str:
     return f"the outputs depend on {str(tensor)!r}; list it among the inputs, or give it a value in the fact feeds"
 
 
@@ -33,16 +33,16 @@ class Scope:
     def __init__(self, reading: Reading, translate_loop: LoopTranslator) -> None:
         self.reading, self.graph, self.builder = reading, reading.graph, reading.builder
         self.translate_loop = translate_loop
-        self.given: dict[Tensor, Value] = dict(reading.given)
+        self.given: dict[TensorRef, Value] = dict(reading.given)
         self._results: dict[str, Sequence[Result]] = {}
 
-    def value(self, tensor: Tensor) -> Value:
+    def value(self, tensor: TensorRef) -> Value:
         result = self.result(tensor)
         if isinstance(result, Special):
             raise Unsupported(f"{tensor.node}: {result.refusal(Call(self.graph[tensor], self.reading))}")
         return result
 
-    def result(self, tensor: Tensor) -> Result:
+    def result(self, tensor: TensorRef) -> Result:
         path = [] if self._has(tensor) else [self.graph[tensor]]
         on_path = set(path)
         while path:
@@ -65,10 +65,10 @@ class Scope:
         return self._results[tensor.node][tensor.port]
 
     def results_of(self, node: TfNode) -> Sequence[Result]:
-        first = self.result(Tensor(node.name))
+        first = self.result(TensorRef(node.name))
         return self._results.get(node.name, [first])
 
-    def needs(self, node: TfNode) -> Sequence[Tensor]:
+    def needs(self, node: TfNode) -> Sequence[TensorRef]:
         """The inputs to evaluate first. Of a conditional with a constant predicate, that is one branch only."""
         if node.op == "Switch":
             return node.inputs[:1]
@@ -98,12 +98,12 @@ class Scope:
                 return [simplified(compose.where(predicate, yes, no))]
             return inputs if node.op == "Merge" else self._translated(node, inputs)
 
-    def _has(self, tensor: Tensor) -> bool:
+    def _has(self, tensor: TensorRef) -> bool:
         return tensor in self.given or tensor.node in self._results
 
     def _translated(self, node: TfNode, inputs: Sequence[Result]) -> Sequence[Result]:
         if node.op in SOURCES:
-            raise Unsupported(missing_input(Tensor(node.name)))
+            raise Unsupported(missing_input(TensorRef(node.name)))
         if node.op not in TRANSLATORS:
             raise NoTranslator(f"{node.op} has no translation")
         translator, call = TRANSLATORS[node.op], Call(node, self.reading)

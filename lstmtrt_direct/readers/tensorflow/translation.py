@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..._errors import Error, Unsupported
-from ...passes.roll import roll_steps
+from ...passes.pipeline import after_reading
 from ...schema import Dim, Model, Value, dims
 from ...schema.base import NDArray, size_names
 from ..request import Request
@@ -35,7 +35,7 @@ def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Model:
         model = _Translation(graph, variables, facts, endpoints, request).model()
     except Unsupported as error:
         raise _with_all_unknown_ops(graph, endpoints, error) from None
-    model = roll_steps(model)
+    model = after_reading(model)
     check_facts(facts, model)
     return model
 

@@ -12,7 +12,7 @@ from ..._limits import check_tensor_size
 from ...schema import Value
 from ...schema.base import NDArray, TensorType, kind_of
 from .context import Context
-from .tensor import Tensor, kind_of_dtype
+from .tensor import TracedTensor, kind_of_dtype
 
 
 def dtype_name(dtype: Any) -> str:
@@ -35,19 +35,19 @@ class Constants:
     def __init__(self, weights: Mapping[str, Any], buffers: Mapping[str, Any]) -> None:
         self._named = {id(tensor): (name, tensor) for name, tensor in {**buffers, **weights}.items()}
         self._weights = {id(tensor) for tensor in weights.values()}
-        self._known: dict[int, tuple[Any, Tensor]] = {}
+        self._known: dict[int, tuple[Any, TracedTensor]] = {}
         self.attributes: dict[tuple[Any, str], Any] = {}  # of TorchScript objects, as the model has read or set them
 
     @classmethod
     def of(cls, module: Any) -> "Constants":
         return cls(dict(module.named_parameters()), dict(module.named_buffers()))
 
-    def tensor(self, cx: Context, real: Any) -> Tensor:
+    def tensor(self, cx: Context, real: Any) -> TracedTensor:
         if id(real) not in self._known:
-            self._known[id(real)] = real, Tensor.of(self._value(cx, real), dtype_name(real.dtype))
+            self._known[id(real)] = real, TracedTensor.of(self._value(cx, real), dtype_name(real.dtype))
         tensor = self._known[id(real)][1]
         if tensor.value.builder is not cx.builder:  # it was first used in an earlier call
-            self._known[id(real)] = real, Tensor.of(cx.value(tensor), tensor.dtype)
+            self._known[id(real)] = real, TracedTensor.of(cx.value(tensor), tensor.dtype)
         return self._known[id(real)][1]
 
     def _value(self, cx: Context, real: Any) -> Value:
@@ -107,7 +107,7 @@ def may_return_view(name: str) -> bool:
                if not any(argument.is_out for argument in overload._schema.arguments))  # fmt: skip
 
 
-def real_tensor(cx: Context, tensor: Tensor) -> Any:
+def real_tensor(cx: Context, tensor: TracedTensor) -> Any:
     """The entries of a constant, or else ones in the example's shape."""
     value: Value = cx.value(tensor)
     dtype = getattr(torch, "float32" if value.kind == "float" else tensor.dtype)

@@ -12,7 +12,7 @@ from ...schema.base import NDArray, TensorType
 from ...schema.dims import Symbolic
 from ...schema.op import Op
 from ...schema.sizes import Relation, Sizes
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 PACKED_ROWS = "packed_rows"
 _SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
@@ -75,7 +75,7 @@ class Context:
             raise
 
     def value(self, item: Any) -> Value:
-        if not isinstance(item, Tensor):
+        if not isinstance(item, TracedTensor):
             return self.builder.operand(item)
         value = item.value
         if value.builder is self.builder:
@@ -115,7 +115,7 @@ class Context:
 
     def dim(self, item: Any) -> Dim:
         """A number, or a tensor of one integer, as a size."""
-        if isinstance(item, Tensor | Value):
+        if isinstance(item, TracedTensor | Value):
             found = self.known_dim(self.value(item))
             if found is None:
                 raise Unsupported("a size or a number is taken from a tensor's entries, which only exist at run time")

@@ -17,7 +17,7 @@ from .constants import Constants, dtype_name, has_tag, leaves, mapped, may_retur
 from .context import Context
 from .size import Size, as_python
 from .table import TABLE, Entry
-from .tensor import DEFAULT_DTYPE, DTYPES, Memory, Tensor, ancestors, kind_of_dtype
+from .tensor import DEFAULT_DTYPE, DTYPES, Memory, TracedTensor, ancestors, kind_of_dtype
 
 _WIDENING = {aten.reductions.op.title, aten.sorting.op.title}  # groups whose integer results are int64
 _KEEP_THE_ENTRIES = {
@@ -85,11 +85,11 @@ class Dispatcher:
             self._overwrite(args[0], self.cx.value(result))
         return args[0]
 
-    def _overwrite(self, target: Tensor, new: Value) -> None:
+    def _overwrite(self, target: TracedTensor, new: Value) -> None:
         target.memory.write(new.cast(DTYPES[target.dtype]).broadcast(*target.shape))
 
     def _applied(self, entry: Entry, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, Tensor)]
+        cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, TracedTensor)]
         try:
             bound = entry.bind(cx, args, kwargs)
             results = entry.handler(cx, *bound.args, **bound.kwargs)
@@ -107,7 +107,7 @@ class Dispatcher:
             else:
                 dtype = args[0].dtype
                 memory = Memory(value, args[0].memory, view(position) if entry.sharing == "view" else None)
-            result = Tensor(memory, dtype, is_number=numbers and not value.shape)
+            result = TracedTensor(memory, dtype, is_number=numbers and not value.shape)
             if not entry.takes_tensor:
                 _keep_packed(cx, given, result)
             return result
@@ -127,7 +127,7 @@ class Dispatcher:
         self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], original: Any, problem: str
     ) -> Any:
         """PyTorch itself computes an op on constants. Otherwise it tells the shapes with which to go on."""
-        cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, Tensor)]
+        cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, TracedTensor)]
         try:
             values = [cx.value(each) for each in given]
             constant = all(value.array is not None for value in values) and "out" not in kwargs
@@ -151,11 +151,11 @@ class Dispatcher:
             dtype = dtype_name(real.dtype)
             if constant:
                 base = given[0].memory if given and may_return_view(name) else None
-                return Tensor(Memory(cx.builder.constant(to_array(real, f"the result of {name}")), base), dtype)
+                return TracedTensor(Memory(cx.builder.constant(to_array(real, f"the result of {name}")), base), dtype)
             shape = cx.sizes.broadcast(*(value.shape for value in values)) if harmless else tuple(real.shape)
             kind = "float" if real.is_complex() else kind_of_dtype(dtype)
             value = cx.untranslated(TensorType(kind=kind, shape=shape), problem, *values)
-            return Tensor.of(value, None if real.is_complex() else dtype)
+            return TracedTensor.of(value, None if real.is_complex() else dtype)
 
         if name.endswith("_") and not name.endswith("__") and given:
             self._overwrite(given[0], stand_in(results).value)
@@ -163,14 +163,14 @@ class Dispatcher:
         return mapped(results, stand_in)
 
     def _real(self, item: Any, exact: bool) -> Any:
-        if isinstance(item, Tensor):
+        if isinstance(item, TracedTensor):
             return real_tensor(self.cx, item)
         if isinstance(item, Symbolic):
             return self.cx.fix(item) if exact else self.cx.sizes.example(item)
         return getattr(torch, item) if isinstance(item, str) and item in DTYPES else item
 
 
-def _result_dtype(entry: Entry, value: Value, given: Sequence[Tensor]) -> str:
+def _result_dtype(entry: Entry, value: Value, given: Sequence[TracedTensor]) -> str:
     alike = [each for each in given if DTYPES[each.dtype] == value.kind]
     if not alike or (value.kind == "int" and entry.group in _WIDENING):
         return DEFAULT_DTYPE[value.kind]
@@ -180,7 +180,7 @@ def _result_dtype(entry: Entry, value: Value, given: Sequence[Tensor]) -> str:
     return "int16" if found == {"uint8", "int8"} else max(found, key=list(DTYPES).index)
 
 
-def _keep_packed(cx: Context, given: Sequence[Tensor], result: Tensor) -> None:
+def _keep_packed(cx: Context, given: Sequence[TracedTensor], result: TracedTensor) -> None:
     """An op may be applied to a packed sequence's data as long as it works row by row."""
     packed = {cx.value(each): each.rows_of for each in given if each.rows_of}
     if not packed:

@@ -16,7 +16,7 @@ from .constants import mapped
 from .context import place_of
 from .dispatch import Dispatcher
 from .script import Interpreter
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]), "<", inspect.getfile(contextmanager))
 _NOT_OVERRIDDEN = dict.fromkeys(
@@ -32,10 +32,10 @@ class Proxy(torch.Tensor):  # type: ignore[misc]
     """What the model's code holds. It has no storage, so nothing can read an entry of it unnoticed."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
-    traced: Tensor
+    traced: TracedTensor
 
     @staticmethod
-    def __new__(cls: Any, traced: Tensor, shape: Sequence[int]) -> Any:
+    def __new__(cls: Any, traced: TracedTensor, shape: Sequence[int]) -> Any:
         proxy = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=getattr(torch, traced.dtype))
         proxy.traced = traced
         return proxy
@@ -104,7 +104,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def outward(self, item: Any) -> Any:
         def wrapped(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor):
+            if not isinstance(leaf, TracedTensor):
                 return leaf
             return Proxy(leaf, [max(self.cx.sizes.example(size) or 0, size != 0) for size in leaf.shape])
 

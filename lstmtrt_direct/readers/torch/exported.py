@@ -14,7 +14,7 @@ from .constants import leaves
 from .context import place_of
 from .dispatch import Dispatcher
 from .scalars import as_number
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 _ASSERTIONS = ("_assert", "sym_constrain_range")
 _SIZE_FUNCTIONS: dict[Any, Any] = {
@@ -64,7 +64,7 @@ def run_exported(program: Any, dispatch: Dispatcher, arguments: Sequence[Any]) -
     return _pytree.tree_unflatten(outputs, program.call_spec.out_spec)
 
 
-def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[Tensor]) -> None:
+def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[TracedTensor]) -> None:
     """The graph is right only for the sizes that the export left open."""
     cx, nodes = dispatch.cx, user_inputs(program)
     if len(tensors) != len(nodes):
@@ -132,7 +132,7 @@ def _called(dispatch: Dispatcher, target: Any, args: Sequence[Any], kwargs: Any)
             raise Unsupported("the statistics that a normalisation returns have no translation")
         if getattr(target, "__module__", "") not in ("_operator", "math") and target not in _SIZE_FUNCTIONS:
             raise Unsupported(f"{name} has no translation")
-        if any(isinstance(each, Tensor) for each in args):  # a number that depends on the data
+        if any(isinstance(each, TracedTensor) for each in args):  # a number that depends on the data
             return dispatch({"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}.get(name, name), *args)
         return _SIZE_FUNCTIONS.get(target, target)(*args)
 

@@ -7,17 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._errors import Error, Unsupported
-from ...passes.roll import roll_steps
-from ...runtime.host_arrays import to_numpy
+from ...passes.pipeline import after_reading
 from ...schema import Graph, Model, Value, dims
 from ...schema.base import STORED_TYPE, DType, Frozen, size_names
+from ...schema.host_arrays import to_numpy
 from .. import holds_arrays
 from .constants import Constants, dtype_name
 from .context import PACKED_ROWS, Context, Untranslated
 from .dispatch import Dispatcher
-from .longest import with_padded_lengths
+from .ragged_axes import with_padded_lengths
 from .size import Size
-from .tensor import Tensor, ancestors, kind_of_dtype
+from .tensor import TracedTensor, ancestors, kind_of_dtype
 
 # Runs the program on its arguments, whose tensors are Tensors, and gives its result likewise.
 Run: TypeAlias = Callable[[Dispatcher, list[Any]], Any]
@@ -39,7 +39,7 @@ class Program:
                 "the model does something else on its second call, so it keeps state or is random; "
                 "make forward take the state as an argument and return it"
             )
-        return roll_steps(model)
+        return after_reading(model)
 
     def _one_call(self, examples: Sequence[Any]) -> Model:
         cx = Context()
@@ -132,14 +132,14 @@ def _declared(cx: Context, name: str, example: Any) -> Any:
     dtype = dtype_name(getattr(example, "dtype", array.dtype))
     kind = kind_of_dtype(dtype)
     port: DType = "int64" if dtype == "int64" else STORED_TYPE[kind]
-    return Tensor.of(cx.builder.input(name, port, [None] * array.ndim, array.shape), dtype)
+    return TracedTensor.of(cx.builder.input(name, port, [None] * array.ndim, array.shape), dtype)
 
 
 def _outputs(dispatcher: Dispatcher, name: str, result: Any) -> Iterator[tuple[str, Value]]:
     """Flat, in order, and named where the model names them."""
     if hasattr(result, "_asdict"):
         result = result._asdict()
-    elif dataclasses.is_dataclass(result) and not isinstance(result, Tensor | dict):
+    elif dataclasses.is_dataclass(result) and not isinstance(result, TracedTensor | dict):
         result = vars(result)
     if isinstance(result, dict):
         for key, part in result.items():
@@ -149,8 +149,8 @@ def _outputs(dispatcher: Dispatcher, name: str, result: Any) -> Iterator[tuple[s
             yield from _outputs(dispatcher, name and f"{name}_{n}", part)
     elif result is not None:
         item = dispatcher.internal(result)
-        if not isinstance(item, Tensor) and not isinstance(result, int | float | Size):
+        if not isinstance(item, TracedTensor) and not isinstance(result, int | float | Size):
             raise Error(f"the model returns a {type(result).__name__}; return tensors, or tuples or dicts of them")
-        if isinstance(item, Tensor) and item.rows_of:
+        if isinstance(item, TracedTensor) and item.rows_of:
             raise Unsupported("the model returns a packed sequence; call pad_packed_sequence before returning")
         yield name, dispatcher.cx.value(item)

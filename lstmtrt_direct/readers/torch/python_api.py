@@ -15,7 +15,7 @@ from .dispatch import Dispatcher
 from .scalars import as_bool, as_number, entries
 from .size import Size
 from .table import registering
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 # Calls that neither read entries nor sizes, and so may be left to PyTorch.
 METADATA = {
@@ -39,7 +39,7 @@ METHODS: dict[str, Callable[..., Any]] = {}
 class HostArray:
     """What tolist() and numpy() give for an input. It may be handed back to PyTorch, as lengths often are."""
 
-    def __init__(self, dispatch: Dispatcher, traced: Tensor) -> None:
+    def __init__(self, dispatch: Dispatcher, traced: TracedTensor) -> None:
         self._dispatch, self.traced = dispatch, traced
 
     def tolist(self) -> "HostArray":
@@ -79,45 +79,45 @@ _method = partial(registering, METHODS)
 
 
 @_method("size", "shape")
-def _size(dispatch: Dispatcher, x: Tensor, dim: int | None = None) -> Any:
+def _size(dispatch: Dispatcher, x: TracedTensor, dim: int | None = None) -> Any:
     return torch.Size(dispatch("size", x)) if dim is None else dispatch("size", x, dim)
 
 
 @_method("__len__")
-def _length(dispatch: Dispatcher, x: Tensor) -> int:
+def _length(dispatch: Dispatcher, x: TracedTensor) -> int:
     return dispatch.cx.fix(dispatch.internal(dispatch("size", x, 0)), "len() gives a plain number, unlike size(0)")
 
 
 @_method("__bool__", "is_nonzero")
-def _truth(dispatch: Dispatcher, x: Tensor) -> bool:
+def _truth(dispatch: Dispatcher, x: TracedTensor) -> bool:
     return as_bool(dispatch.cx, x)
 
 
 @_method("item")
-def _item(dispatch: Dispatcher, x: Tensor) -> Any:
+def _item(dispatch: Dispatcher, x: TracedTensor) -> Any:
     return as_number(dispatch, x)
 
 
 @_method("__int__", "__index__")
-def _integer(dispatch: Dispatcher, x: Tensor) -> int:
+def _integer(dispatch: Dispatcher, x: TracedTensor) -> int:
     number = as_number(dispatch, x)
-    return dispatch.cx.fix(number) if isinstance(number, Tensor) else int(number)
+    return dispatch.cx.fix(number) if isinstance(number, TracedTensor) else int(number)
 
 
 @_method("__float__")
-def _float(dispatch: Dispatcher, x: Tensor) -> float:
+def _float(dispatch: Dispatcher, x: TracedTensor) -> float:
     number = as_number(dispatch, x)
-    return float(dispatch.cx.fix(number) if isinstance(number, Tensor) else number)
+    return float(dispatch.cx.fix(number) if isinstance(number, TracedTensor) else number)
 
 
 @_method("tolist")
-def _to_list(dispatch: Dispatcher, x: Tensor) -> Any:
+def _to_list(dispatch: Dispatcher, x: TracedTensor) -> Any:
     known = entries(dispatch.cx, x)
     return HostArray(dispatch, dispatch("clone", x)) if known is None else known.tolist()
 
 
 @_method("numpy")
-def _to_numpy(dispatch: Dispatcher, x: Tensor, force: bool = False) -> Any:
+def _to_numpy(dispatch: Dispatcher, x: TracedTensor, force: bool = False) -> Any:
     if entries(dispatch.cx, x) is None:
         return HostArray(dispatch, x)
     array = real_tensor(dispatch.cx, x).numpy()
@@ -126,53 +126,53 @@ def _to_numpy(dispatch: Dispatcher, x: Tensor, force: bool = False) -> Any:
 
 
 @_method("__array__")
-def _to_array(dispatch: Dispatcher, x: Tensor, dtype: Any = None) -> Any:
+def _to_array(dispatch: Dispatcher, x: TracedTensor, dtype: Any = None) -> Any:
     return np.asarray(_to_numpy(dispatch, x), dtype)
 
 
 @_method("__repr__", "__format__")
-def _describe(dispatch: Dispatcher, x: Tensor, *args: object, **kwargs: object) -> str:
+def _describe(dispatch: Dispatcher, x: TracedTensor, *args: object, **kwargs: object) -> str:
     return f"<{x.dtype} tensor of shape {x.shape}>"
 
 
 @_method("__deepcopy__")
-def _deep_copy(dispatch: Dispatcher, x: Tensor, memo: object) -> Any:
+def _deep_copy(dispatch: Dispatcher, x: TracedTensor, memo: object) -> Any:
     return dispatch("clone", x)
 
 
 @_method("data=")
-def _set_data(dispatch: Dispatcher, x: Tensor, other: Any) -> None:
+def _set_data(dispatch: Dispatcher, x: TracedTensor, other: Any) -> None:
     source = dispatch.internal(other)
     x.memory, x.dtype = source.memory, source.dtype
 
 
 @_method("is_contiguous")
-def _is_contiguous(dispatch: Dispatcher, x: Tensor, **options: object) -> bool:
+def _is_contiguous(dispatch: Dispatcher, x: TracedTensor, **options: object) -> bool:
     return True  # code asks only to choose between ways to the same entries
 
 
 @_method("type")
-def _type(dispatch: Dispatcher, x: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+def _type(dispatch: Dispatcher, x: TracedTensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
         return torch.empty(0, dtype=getattr(torch, x.dtype)).type()
     return dispatch("to", x, dtype_of_class(dtype) if isinstance(dtype, str) else getattr(dtype, "dtype", dtype))
 
 
 @_method("new")
-def _new(dispatch: Dispatcher, x: Tensor, *args: Any, **placement: object) -> Any:
+def _new(dispatch: Dispatcher, x: TracedTensor, *args: Any, **placement: object) -> Any:
     if all(isinstance(each, int | Size) for each in args):
         return dispatch("new_zeros", x, args or [0])
     return dispatch("new_zeros" if isinstance(args[0], torch.Size) else "new_tensor", x, args[0])
 
 
 @_method("__getitem__")
-def _get_item(dispatch: Dispatcher, x: Tensor, subscript: Any) -> Any:
+def _get_item(dispatch: Dispatcher, x: TracedTensor, subscript: Any) -> Any:
     view, indices = _subscripted(dispatch, x, subscript)
     return dispatch("index", view, indices) if indices else view
 
 
 @_method("__setitem__")
-def _set_item(dispatch: Dispatcher, x: Tensor, subscript: Any, value: Any) -> None:
+def _set_item(dispatch: Dispatcher, x: TracedTensor, subscript: Any, value: Any) -> None:
     view, indices = _subscripted(dispatch, x, subscript)
     if indices:
         dispatch("index_put_", view, indices, value)
@@ -180,14 +180,18 @@ def _set_item(dispatch: Dispatcher, x: Tensor, subscript: Any, value: Any) -> No
         dispatch("copy_", view, value)
 
 
-def _subscripted(dispatch: Dispatcher, x: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]:
+def _subscripted(
+    dispatch: Dispatcher, x: TracedTensor, subscript: Any
+) -> tuple[TracedTensor, list[TracedTensor | None]]:
     """The view that the numbers and slices of a subscript select, and the tensors that index its axes."""
-    nested = isinstance(subscript, list) and any(isinstance(each, slice | list | Tensor) for each in subscript)
+    nested = isinstance(subscript, list) and any(isinstance(each, slice | list | TracedTensor) for each in subscript)
     parts = [
         _subscript_part(dispatch, each)
         for each in (subscript if nested or isinstance(subscript, tuple) else [subscript])
     ]
-    spans = [len(each.shape) if isinstance(each, Tensor) and each.dtype in ("bool", "uint8") else 1 for each in parts]
+    spans = [
+        len(each.shape) if isinstance(each, TracedTensor) and each.dtype in ("bool", "uint8") else 1 for each in parts
+    ]
     named = sum(span for each, span in zip(parts, spans) if each is not None and each is not Ellipsis)
     if named > len(x.shape):
         raise Error(f"a tensor of shape {x.shape} has too few axes for {named} subscripts")
@@ -202,7 +206,7 @@ def _subscripted(dispatch: Dispatcher, x: Tensor, subscript: Any) -> tuple[Tenso
                 dispatch("slice", view, axis, part.start, part.stop, 1 if part.step is None else part.step),
                 axis + 1,
             )
-        elif isinstance(part, Tensor) and (part.shape or part.dtype == "bool"):
+        elif isinstance(part, TracedTensor) and (part.shape or part.dtype == "bool"):
             indices[axis], axis = part, axis + span
         else:
             view = dispatch("select", view, axis, part)

@@ -8,10 +8,10 @@ from ...schema.base import NDArray, map_dims
 from .context import Context
 from .dispatch import Dispatcher
 from .size import as_python
-from .tensor import Memory, Tensor, ancestors
+from .tensor import Memory, TracedTensor, ancestors
 
 
-def entries(cx: Context, x: Tensor) -> NDArray | None:
+def entries(cx: Context, x: TracedTensor) -> NDArray | None:
     """The entries of a tensor that does not depend on the inputs' entries. Sizes that it depends on become fixed."""
     steps = ancestors([cx.value(x)])
     if not all(value.node and isinstance(value.node.op, ops.PlainOp) for value in steps):
@@ -24,7 +24,7 @@ def entries(cx: Context, x: Tensor) -> NDArray | None:
     return folded[steps[-1]].array
 
 
-def as_number(dispatch: Dispatcher, x: Tensor) -> Any:
+def as_number(dispatch: Dispatcher, x: TracedTensor) -> Any:
     """item(). A number that depends on the data stays a tensor, with no axes."""
     cx = dispatch.cx
     cx.sizes.same(dims.product(x.shape), 1, f"the entries of a tensor of shape {x.shape} used as one number, and 1,")
@@ -32,10 +32,10 @@ def as_number(dispatch: Dispatcher, x: Tensor) -> Any:
     if size is not None and not cx.depends_on_data(size):
         return as_python(cx, size)
     known = entries(cx, x) if size is None else None
-    return Tensor(Memory(cx.value(x).reshape()), x.dtype, is_number=True) if known is None else known.item()
+    return TracedTensor(Memory(cx.value(x).reshape()), x.dtype, is_number=True) if known is None else known.item()
 
 
-def as_bool(cx: Context, x: Tensor) -> bool:
+def as_bool(cx: Context, x: TracedTensor) -> bool:
     value = cx.value(x)
     if cx.sizes.example(dims.product(value.shape)) not in (1, None):
         raise Error(f"a tensor of shape {value.shape} is neither true nor false")

@@ -12,7 +12,7 @@ from .context import place_of
 from .dispatch import Dispatcher
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
 from .table import Handler, registering
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 _STRUCTURE: dict[str, Callable[["Interpreter", Any, list[Any]], Sequence[Any]]] = {}
 
@@ -76,7 +76,7 @@ class Interpreter:
 
     def _operation(self, node: Any, inputs: list[Any]) -> Any:
         namespace, _, name = node.kind().partition("::")
-        direct = [each for each in inputs if isinstance(each, Tensor | torch.Tensor)]
+        direct = [each for each in inputs if isinstance(each, TracedTensor | torch.Tensor)]
         if name in OF_ANYTHING:
             with self.cx.here():
                 return OF_ANYTHING[name](self.dispatch, *inputs)
@@ -195,7 +195,7 @@ def _chunk(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[A
 @_structure("isinstance")
 def _is_instance(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
     classes: dict[str, Any] = {
-        "TensorType": Tensor | torch.Tensor, "IntType": int | torch.SymInt, "FloatType": float, "BoolType": bool,
+        "TensorType": TracedTensor | torch.Tensor, "IntType": int | torch.SymInt, "FloatType": float, "BoolType": bool,
         "StringType": str, "NoneType": type(None), "AnyListType": list, "AnyTupleType": tuple,
     }  # fmt: skip
     kinds = [each.kind() for each in node.tys("types")]

@@ -11,7 +11,7 @@ from ..._errors import Error
 from .dispatch import Dispatcher
 from .scalars import as_bool, as_number, entries
 from .size import Size
-from .tensor import DTYPES, Tensor
+from .tensor import DTYPES, TracedTensor
 
 DTYPE_CODES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
@@ -44,7 +44,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
 
 
 def _is_tensor(item: Any) -> bool:
-    return isinstance(item, Tensor | torch.Tensor)
+    return isinstance(item, TracedTensor | torch.Tensor)
 
 
 def _number(dispatch: Dispatcher, item: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from ...schema import Dim, Value
 from ...schema.dims import Shape, Symbolic
 from .context import Context
-from .tensor import Tensor
+from .tensor import TracedTensor
 
 Ints: TypeAlias = tuple[int, ...]
 Values: TypeAlias = tuple[Value, ...]
@@ -36,7 +36,7 @@ def _integer(cx: Context, item: Any) -> int:
 
 
 def _float(cx: Context, item: Any) -> float:
-    if isinstance(item, Tensor):
+    if isinstance(item, TracedTensor):
         return float(cx.weights(cx.value(item), "scalar argument").item())
     return float(cx.fix(item) if isinstance(item, Symbolic) else item)
 
@@ -67,7 +67,7 @@ class Entry:
     @property
     def takes_tensor(self) -> bool:
         """True of a handler that sees to the type, sharing and packing of its results itself."""
-        return next(iter(self._signature.parameters.values())).annotation is Tensor
+        return next(iter(self._signature.parameters.values())).annotation is TracedTensor
 
     def bind(self, cx: Context, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
         parameters = self._signature.parameters

@@ -68,14 +68,14 @@ class Memory:
 
 
 @dataclass(eq=False)
-class Tensor:
+class TracedTensor:
     memory: Memory
     dtype: str
     rows_of: Packing | None = None  # set on a packed sequence's data
     is_number: bool = False  # it stands for a Python number, which += must not change
 
     @classmethod
-    def of(cls, value: Value, dtype: str | None = None) -> Tensor:
+    def of(cls, value: Value, dtype: str | None = None) -> TracedTensor:
         return cls(Memory(value), dtype or DEFAULT_DTYPE[value.kind])
 
     @property

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, Field, PlainValidator, ValidationInfo
 from ...._errors import Error, Unsupported
 from ....schema import Activation, Builder, Value, compose, ops
 from ....schema.activation import RELU, SELU, SIGMOID, TANH
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..config import is_keras_own
 from ..custom import REGISTERED, CustomLayer
 from ..layer import Layer, Saved, Simple
@@ -53,7 +53,7 @@ class ActivationFunction:
     def __call__(self, x: Value, context: Context) -> Value:
         x = x.cast("float")
         if isinstance(self.definition, Layer):
-            return self.definition.translate(Call(context, [Tensor(x)], {}))[0].value
+            return self.definition.translate(Call(context, [MaskedValue(x)], {}))[0].value
         return x.activate(self.definition) if self.definition else _COMPOSED[self.name](x)
 
     def in_cell(self, version: Version) -> Activation:
@@ -173,7 +173,7 @@ class Softmax(Layer):
     axis: int | tuple[int] = -1
     robust_masking: bool = False  # matters only for scores beyond 1e9
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         x, context = call.tensor, call.context
         mask = x.mask if context.version.number >= (2, 4) else None
         if mask is not None and mask.rank != x.value.rank:
@@ -183,4 +183,4 @@ class Softmax(Layer):
             )
         axis = self.axis if isinstance(self.axis, int) else self.axis[0]
         y = masked_softmax(x.value.cast("float"), mask, axis, zeroed=mask is not None and context.since(3, 10))
-        return [Tensor(y, call.onward_mask)]
+        return [MaskedValue(y, call.onward_mask)]

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from ...._errors import Error
 from ....schema import Dim, Value, compose
 from ....schema.activation import TANH
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Layer, expect_rank
 from ..table import translates
 from .activations import masked_softmax
@@ -29,7 +29,7 @@ class SingleHead(Layer):
     def weight_names(self) -> Sequence[str]:
         return ("scale",) if self.use_scale else ()
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         query, value, key = (*call.exactly(2, 3), call.tensors[1])[:3]
         scores = self.scores(query.value.cast("float"), key.value.cast("float"))
         allowed = _allowed(scores, [_across(value.mask, -2)], self.causal or call.kwargs.get("use_causal_mask"))
@@ -37,7 +37,9 @@ class SingleHead(Layer):
         y = weights @ value.value
         if query.mask is not None:
             y = compose.where(query.mask.unsqueeze(-1), y, 0.0)
-        return [Tensor(y, call.onward_mask), Tensor(weights)][: 2 if call.kwargs.get("return_attention_scores") else 1]
+        return [MaskedValue(y, call.onward_mask), MaskedValue(weights)][
+            : 2 if call.kwargs.get("return_attention_scores") else 1
+        ]
 
 
 @translates("Attention", "Attention")
@@ -91,7 +93,7 @@ class MultiHeadAttention(Layer):
             args, kwargs = [kwargs["query"]], {name: given for name, given in kwargs.items() if name != "query"}
         return super().bind(context, args, kwargs)
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         query, value = call.tensor, call.keyword_tensor("value")
         if value is None:
             raise Error("the layer is called without a value")
@@ -104,10 +106,10 @@ class MultiHeadAttention(Layer):
         zeroed = allowed is not None and (with_scores or self.saved.differs_in_training) and call.context.since(3, 10)
         weights = masked_softmax(scores, allowed, zeroed=zeroed)
         heads = weights @ self._heads("value", value.value, self.value_dim or self.key_dim)
-        y = Tensor(self._joined(heads, query.value.shape[-1]), query.mask)
+        y = MaskedValue(self._joined(heads, query.value.shape[-1]), query.mask)
         if any(x.mask is not None for x in (query, value, key)) and call.context.since(3, 8):
             query.mask = value.mask = key.mask = None  # Keras takes them off its inputs, for later layers too
-        return [y, Tensor(weights)] if with_scores else [y]
+        return [y, MaskedValue(weights)] if with_scores else [y]
 
     def _heads(self, name: str, x: Value, size: int) -> Value:
         """(batch, time, width) -> (batch, heads, time, size)"""
@@ -123,7 +125,9 @@ class MultiHeadAttention(Layer):
         y = heads.swap(1, 2).reshape(batch, time, count * size) @ kernel.reshape(-1, kernel.shape[-1])
         return y + self.weight("output/bias", width) if self.use_bias else y
 
-    def _mask(self, call: Call, scores: Value, query: Tensor, value: Tensor, key: Tensor) -> Value | None:
+    def _mask(
+        self, call: Call, scores: Value, query: MaskedValue, value: MaskedValue, key: MaskedValue
+    ) -> Value | None:
         def given(name: str) -> Value | None:
             tensor = call.keyword_tensor(name)
             return tensor.value.cast("bool") if tensor else None

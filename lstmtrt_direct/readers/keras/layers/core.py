@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import PositiveInt
 
 from ....schema import Value, compose, ops
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Layer, Simple
 from ..table import in_each_rank, translates
 from .activations import LINEAR, Function
@@ -44,7 +44,7 @@ class Embedding(Layer):
     def weight_names(self) -> Sequence[str]:
         return ("embeddings",)
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         ids = source = call.tensor.value
         while source.node and isinstance(source.node.op, ops.Cast | ops.Reshape | ops.Transpose | ops.Slice):
             source = source.inputs[0]
@@ -52,17 +52,17 @@ class Embedding(Layer):
         if ids.inputs == (source,) and ids.node and isinstance(ids.node.op, ops.Cast):
             ids = source if source.kind == "int" else ids
         table = ids.builder.constant(self.weight("embeddings", self.input_dim, self.output_dim))
-        return [Tensor(table.take(ids), ~ids.equal(0) if self.mask_zero else None)]
+        return [MaskedValue(table.take(ids), ~ids.equal(0) if self.mask_zero else None)]
 
 
 @translates("Core", "Masking")
 class Masking(Layer):
     mask_value: float = 0.0
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         x = call.tensor.value.cast("float")
         is_real = (~x.equal(self.mask_value)).reduce("max", [-1], keep=True)
-        return [Tensor(compose.where(is_real, x, 0.0) if self.mask_value else x, is_real.squeeze(-1))]
+        return [MaskedValue(compose.where(is_real, x, 0.0) if self.mask_value else x, is_real.squeeze(-1))]
 
 
 @translates(
@@ -85,5 +85,5 @@ class TrainingOnly(Simple):
 
 @translates("No effect at inference", "Identity")
 class Identity(Layer):
-    def translate(self, call: Call) -> list[Tensor]:
-        return call.tensors if call.context.version.major == 3 else [Tensor(x.value) for x in call.tensors]
+    def translate(self, call: Call) -> list[MaskedValue]:
+        return call.tensors if call.context.version.major == 3 else [MaskedValue(x.value) for x in call.tensors]

@@ -6,7 +6,7 @@ from functools import reduce
 from ...._errors import Error, Unsupported
 from ....schema import Value, compose, dims
 from ....schema.ops.elementwise import BinaryName
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Layer
 from ..table import translates
 from .normalization import unit_length
@@ -18,7 +18,7 @@ _FUNCTIONS: dict[str, BinaryName] = {
 
 @translates("Merging", *_FUNCTIONS)
 class Merge(Layer):
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         function = _FUNCTIONS[self.saved.kind]
         inputs = call.exactly(2) if function == "sub" else call.tensors
         rank = max(x.value.rank for x in inputs)
@@ -35,29 +35,29 @@ class Merge(Layer):
             y = reduce(lambda a, b: a.binary(function, b), values)
         if self.saved.kind == "Average":
             y = y / len(inputs)
-        return [Tensor(y, _joined(masks, len(inputs), by_union) if call.passes_masks_on else None)]
+        return [MaskedValue(y, _joined(masks, len(inputs), by_union) if call.passes_masks_on else None)]
 
 
 @translates("Merging", "Concatenate")
 class Concatenate(Layer):
     axis: int = -1
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         inputs = call.tensors
         y = compose.concat([x.value for x in inputs], self.axis)
         if not call.passes_masks_on:
-            return [Tensor(y)]
+            return [MaskedValue(y)]
         by_union = _masks_unite(call.context, inputs)
         steps = [self._step_mask(x, by_union) for x in inputs]
         if y.axis(self.axis) == y.rank - 1:
-            return [Tensor(y, _joined([mask for mask in steps if mask is not None], len(inputs), by_union))]
+            return [MaskedValue(y, _joined([mask for mask in steps if mask is not None], len(inputs), by_union))]
         filled = [
             compose.full(y.builder, x.value.shape[:-1], True) if mask is None else mask
             for x, mask in zip(inputs, steps)
         ]
-        return [Tensor(y, compose.concat(filled, y.axis(self.axis)))]
+        return [MaskedValue(y, compose.concat(filled, y.axis(self.axis)))]
 
-    def _step_mask(self, x: Tensor, by_union: bool) -> Value | None:
+    def _step_mask(self, x: MaskedValue, by_union: bool) -> Value | None:
         if x.mask is None or x.mask.rank == x.value.rank - 1:
             return x.mask
         if x.mask.rank != x.value.rank:
@@ -70,7 +70,7 @@ class Dot(Layer):
     axes: int | tuple[int, int]
     normalize: bool = False
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         a, b = (x.value.cast("float") for x in call.exactly(2))
         axes = (self.axes, self.axes) if isinstance(self.axes, int) else self.axes
         a_axis, b_axis = a.axis(axes[0]), b.axis(axes[1])
@@ -87,10 +87,10 @@ class Dot(Layer):
         product = a.reshape(a.shape[0], dims.product(rows), a.shape[-1]) @ b.reshape(
             *b.shape[:2], dims.product(columns)
         )
-        return [Tensor(product.reshape(product.shape[0], *((*rows, *columns) or (1,))))]
+        return [MaskedValue(product.reshape(product.shape[0], *((*rows, *columns) or (1,))))]
 
 
-def _masks_unite(context: Context, inputs: Sequence[Tensor]) -> bool:
+def _masks_unite(context: Context, inputs: Sequence[MaskedValue]) -> bool:
     """From Keras 3.4 on, a step is real if it is real in any input. In Keras 2 it must be real in all."""
     return any(x.mask is not None for x in inputs) and context.since(3, 4)
 

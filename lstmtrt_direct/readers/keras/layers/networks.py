@@ -11,7 +11,7 @@ from pydantic import Field
 from ...._errors import Error
 from ....schema import Value
 from ....schema.base import kind_of
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..config import Ref, as_ref, with_refs
 from ..layer import Child, Layer, Simple
 from ..nests import leaves, map_leaves
@@ -43,10 +43,10 @@ class Network(Layer):
         """Each input's name, and the layer that declares its shape and type."""
         raise NotImplementedError
 
-    def run(self, context: Context, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, context: Context, inputs: Sequence[MaskedValue]) -> list[MaskedValue]:
         raise NotImplementedError
 
-    def named_outputs(self, outputs: Sequence[Tensor]) -> list[tuple[str, Value]]:
+    def named_outputs(self, outputs: Sequence[MaskedValue]) -> list[tuple[str, Value]]:
         raise NotImplementedError
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
@@ -55,7 +55,7 @@ class Network(Layer):
     def place(self, context: Context) -> str:
         return ""  # the places of its layers hold its name
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         names = [name for name, _ in self.inputs()]
         match call.args:
             case [dict(by_name)] if set(by_name) == set(names):
@@ -74,13 +74,13 @@ class Sequential(Network):
             return first.inputs()
         return [(first.saved.name + ("" if isinstance(first, InputLayer) else "_input"), self.input_layer())]
 
-    def run(self, context: Context, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, context: Context, inputs: Sequence[MaskedValue]) -> list[MaskedValue]:
         tensors = list(inputs)
         for layer in self.layers:
             tensors = layer(context, [tensors[0] if len(tensors) == 1 else tensors])
         return tensors
 
-    def named_outputs(self, outputs: Sequence[Tensor]) -> list[tuple[str, Value]]:
+    def named_outputs(self, outputs: Sequence[MaskedValue]) -> list[tuple[str, Value]]:
         return [(self.layers[-1].saved.name, output.value) for output in outputs]
 
 
@@ -108,13 +108,13 @@ class Functional(Network):
             raise Error(f"the inputs of {self} are not all input layers")
         return [(name, by_name[ref.layer]) for _, name, ref in ends]
 
-    def named_outputs(self, outputs: Sequence[Tensor]) -> list[tuple[str, Value]]:
+    def named_outputs(self, outputs: Sequence[MaskedValue]) -> list[tuple[str, Value]]:
         """A dict's entries come as they were written, which is how predict gives them."""
         ends = list(_ends(self.output_layers, "output"))
         by_path = dict(zip(sorted(path for path, _, _ in ends), outputs))
         return [(name, by_path[path].value) for path, name, _ in ends]
 
-    def run(self, context: Context, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, context: Context, inputs: Sequence[MaskedValue]) -> list[MaskedValue]:
         declared = [layer for _, layer in self.inputs() if layer]
         if len(inputs) != len(declared):
             raise Error(f"{self} takes {len(declared)} input(s), but is given {len(inputs)}")
@@ -133,7 +133,7 @@ class Functional(Network):
             node = nodes[key]
             results[key] = node.layer(context, map_leaves(look_up, node.args), map_leaves(look_up, node.kwargs))
         found = [look_up(ref) for ref in outputs]
-        if not all(isinstance(each, Tensor) for each in found):
+        if not all(isinstance(each, MaskedValue) for each in found):
             raise Error(f"an output of {self} is a shape, not a tensor")
         return found
 

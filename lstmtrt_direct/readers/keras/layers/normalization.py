@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat
 from ...._errors import Error
 from ....schema import Value
 from ....schema.base import NDArray
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Simple
 from ..table import translates
 
@@ -87,10 +87,10 @@ class UnitNormalization(AlongAxes):
 
 
 class Preprocessing(Simple):
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         """Only Keras 3 lets a mask through."""
         x = call.tensor
-        return [Tensor(self.compute(x.value, call.context), x.mask if call.context.version.major == 3 else None)]
+        return [MaskedValue(self.compute(x.value, call.context), x.mask if call.context.version.major == 3 else None)]
 
 
 @translates("Normalisation", "Normalization")

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from ...._errors import Unsupported
 from ....schema import Value
 from .. import arrays
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Layer
 from ..nests import map_leaves
 from .activations import formula
@@ -31,11 +31,13 @@ class Operation(Layer):
     def bind(self, context: Context, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         return Call(context, list(args), dict(kwargs))
 
-    def translate(self, call: Call) -> list[Tensor]:
-        args, kwargs = map_leaves(lambda x: x.value if isinstance(x, Tensor) else x, [call.args, call.kwargs])
+    def translate(self, call: Call) -> list[MaskedValue]:
+        args, kwargs = map_leaves(lambda x: x.value if isinstance(x, MaskedValue) else x, [call.args, call.kwargs])
         result = self.evaluate(call.context, args, kwargs)
         # Shapes and sizes pass between operations as they are.
-        return [Tensor(y) if isinstance(y, Value) else y for y in (result if isinstance(result, list) else [result])]
+        return [
+            MaskedValue(y) if isinstance(y, Value) else y for y in (result if isinstance(result, list) else [result])
+        ]
 
 
 class KerasOperation(Operation):

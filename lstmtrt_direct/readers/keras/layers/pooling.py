@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ....schema import Value, compose, ops
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import expect_rank
 from ..table import in_each_rank, translates
 from .convolution import Sizes
@@ -37,12 +37,12 @@ class WindowPooling(Pooling):
 class GlobalPooling(Pooling):
     keepdims: bool = False
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         x, mask = call.tensor.value, call.tensor.mask
         axes = self.space_axes(x)
         if mask is None or self.saved.kind != "GlobalAveragePooling1D":  # no other pooling heeds a mask
-            return [Tensor(x.reduce(self.function, axes, self.keepdims))]
+            return [MaskedValue(x.reduce(self.function, axes, self.keepdims))]
         expect_rank(mask, 2)
         is_real = mask.unsqueeze(1 if self.data_format == "channels_first" else 2)
         total = compose.where(is_real, x, 0.0).reduce("sum", axes, self.keepdims)
-        return [Tensor(total / is_real.cast("float").reduce("sum", axes, self.keepdims))]
+        return [MaskedValue(total / is_real.cast("float").reduce("sum", axes, self.keepdims))]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ...._errors import Error, Unsupported
 from ....schema import Cell, Value, compose
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..layer import Child, Layer, expect_rank
 from ..table import translates
 from ..version import Version
@@ -34,23 +34,23 @@ class Recurrence(Layer):
     def cell_layers(self) -> Sequence[Layer]:
         raise NotImplementedError
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         x, initial_state = split_inputs(call)
         run = self.run(call.context, x, initial_state, self.zero_output_for_mask)
         y = run.output.flip(0) if self.return_sequences and self.go_backwards else run.output
         return self.results(call, [y], run.states)
 
-    def results(self, call: Call, outputs: Sequence[Value], states: Sequence[Value]) -> list[Tensor]:
+    def results(self, call: Call, outputs: Sequence[Value], states: Sequence[Value]) -> list[MaskedValue]:
         context, mask = call.context, call.onward_mask
         if self.return_sequences:
             # From 3.16 on, a mask ends at the first recurrent layer.
             mask = None if mask is None or context.since(3, 16) else mask
-            tensors = [Tensor(self._swapped(context, y), mask) for y in outputs]
+            tensors = [MaskedValue(self._swapped(context, y), mask) for y in outputs]
         else:
-            tensors = [Tensor(y) for y in outputs]
-        return tensors + [Tensor(state) for state in states if self.return_state]
+            tensors = [MaskedValue(y) for y in outputs]
+        return tensors + [MaskedValue(state) for state in states if self.return_state]
 
-    def run(self, context: Context, x: Tensor, initial_state: Sequence[Value], zero_output: bool) -> Run:
+    def run(self, context: Context, x: MaskedValue, initial_state: Sequence[Value], zero_output: bool) -> Run:
         expect_rank(x.value, 3)
         y = self._swapped(context, x.value.cast("float"))
         mask = None if x.mask is None else self._swapped(context, _step_mask(x.mask))
@@ -146,7 +146,7 @@ class RecurrentLayer(Recurrence, CellLayer):
     def cell_layers(self) -> Sequence[Layer]:
         return [self]
 
-    def run(self, context: Context, x: Tensor, initial_state: Sequence[Value], zero_output: bool) -> Run:
+    def run(self, context: Context, x: MaskedValue, initial_state: Sequence[Value], zero_output: bool) -> Run:
         if self.is_cudnn and x.mask is not None:
             raise Unsupported("a CuDNN layer is given a mask, which Keras does not support")
         return super().run(context, x, initial_state, zero_output)
@@ -163,7 +163,7 @@ class RNN(Recurrence):
         return self.cell.cells if isinstance(self.cell, StackedCells) else [self.cell]
 
 
-def split_inputs(call: Call) -> tuple[Tensor, list[Value]]:
+def split_inputs(call: Call) -> tuple[MaskedValue, list[Value]]:
     """The sequence, with the mask that the cells heed, and the initial state, which Keras 2 lists after it."""
     x, *listed = call.tensors
     states = [state.value.cast("float") for state in listed or call.keyword_tensors("initial_state")]
@@ -171,7 +171,7 @@ def split_inputs(call: Call) -> tuple[Tensor, list[Value]]:
     if states and x.mask is not None and context.version.major == 3 and not call.unmasked:
         place = "/".join(context.path)
         context.builder.note("unused", f"the mask of {place}: Keras 3 ignores it when an initial state is given")
-        x = Tensor(x.value)
+        x = MaskedValue(x.value)
     return x, states
 
 

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from ...._errors import Error, Unsupported
 from ....schema import Value, compose
-from ..call import Call, Context, Tensor
+from ..call import Call, Context, MaskedValue
 from ..custom import CustomLayer
 from ..layer import Child, Layer
 from ..table import translates
@@ -56,7 +56,7 @@ class Bidirectional(Wrapper):
     def parts(self) -> Mapping[str, Layer]:
         return {"forward_layer": self.layer, "backward_layer": self.backward_layer}
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         context = call.context
         forward, backward = self._layers(context)
         x, initial = split_inputs(call)
@@ -95,7 +95,7 @@ class TimeDistributed(Wrapper):
     def parts(self) -> Mapping[str, Layer]:
         return {"layer": self.layer}
 
-    def translate(self, call: Call) -> list[Tensor]:
+    def translate(self, call: Call) -> list[MaskedValue]:
         context, inputs = call.context, call.tensors
         x = inputs[0]
         if any(each.value.rank < 3 for each in inputs):
@@ -105,12 +105,12 @@ class TimeDistributed(Wrapper):
         if isinstance(self.layer, CustomLayer) and x.mask is not None and context.version.is_tf_keras:
             raise Unsupported("tf.keras gives a custom layer's masked steps no fixed value; remove the mask or wrapper")
         if _acts_on_each_step(self.layer):
-            outputs = self.layer.translate(Call(context, [Tensor(x.value, x.mask)], {}))
+            outputs = self.layer.translate(Call(context, [MaskedValue(x.value, x.mask)], {}))
         else:
             outputs = self._on_folded_steps(context, inputs)
-        return [Tensor(y.value, self._mask(context, x, y)) for y in outputs]
+        return [MaskedValue(y.value, self._mask(context, x, y)) for y in outputs]
 
-    def _on_folded_steps(self, context: Context, inputs: list[Tensor]) -> list[Tensor]:
+    def _on_folded_steps(self, context: Context, inputs: list[MaskedValue]) -> list[MaskedValue]:
         batch, time = inputs[0].value.shape[:2]
 
         def fold(x: Value) -> Value:
@@ -120,16 +120,16 @@ class TimeDistributed(Wrapper):
             return y.reshape(batch, time, *y.shape[1:])
 
         opaque = self._hides_masks(context, inputs[0])
-        folded = [Tensor(fold(x.value), None if x.mask is None or opaque else fold(x.mask)) for x in inputs]
+        folded = [MaskedValue(fold(x.value), None if x.mask is None or opaque else fold(x.mask)) for x in inputs]
         outputs = self.layer.translate(Call(context, [folded], {}))
-        return [Tensor(unfold(y.value), None if y.mask is None else unfold(y.mask)) for y in outputs]
+        return [MaskedValue(unfold(y.value), None if y.mask is None else unfold(y.mask)) for y in outputs]
 
-    def _hides_masks(self, context: Context, x: Tensor) -> bool:
+    def _hides_masks(self, context: Context, x: MaskedValue) -> bool:
         """Whether masks pass around the wrapped layer rather than through it."""
         version = context.version
         return version.is_standalone and (version.number < (2, 2) or isinstance(x.value.shape[0], int))
 
-    def _mask(self, context: Context, x: Tensor, y: Tensor) -> Value | None:
+    def _mask(self, context: Context, x: MaskedValue, y: MaskedValue) -> Value | None:
         if context.version.major == 3:
             return None if x.mask is None or context.since(3, 16) else x.mask
         if self._hides_masks(context, x):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...._errors import Error, Unsupported, require
+from ...._files import refuse_placeholder
 from ...._limits import MAX_CONFIG_BYTES, MAX_UNPACKED_BYTES, check_limit, check_tensor_size
 from ....schema.base import NDArray
-from ...formats import refuse_placeholder
 from .. import config
 from ..layer import Layer
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ...._errors import Unsupported
 from ..declared import SOURCES
-from ..graph import IDENTITIES, Tensor, TfGraph, entry_inputs, is_gradient, reads_entries
+from ..graph import IDENTITIES, TensorRef, TfGraph, entry_inputs, is_gradient, reads_entries
 
 _LAYOUT_OPS = IDENTITIES | {"Reshape", "Transpose"}
 # Ops that treat each step of a sequence alone, as dense layers and dropout use them.
@@ -21,10 +21,10 @@ _SCORING_OPS = (
 )
 
 
-def logits_after(graph: TfGraph, stacked: Tensor, fed: Collection[Tensor]) -> tuple[Tensor, bool]:
+def logits_after(graph: TfGraph, stacked: TensorRef, fed: Collection[TensorRef]) -> tuple[TensorRef, bool]:
     """The logits, and whether something treats them as such."""
     data = [
-        node.name for node in graph.nodes.values() if node.op in (*SOURCES, "Exit") and Tensor(node.name) not in fed
+        node.name for node in graph.nodes.values() if node.op in (*SOURCES, "Exit") and TensorRef(node.name) not in fed
     ]
     from_data = graph.downstream(data, reads_entries)
     head = {stacked.node}
@@ -33,8 +33,8 @@ def logits_after(graph: TfGraph, stacked: Tensor, fed: Collection[Tensor]) -> tu
         if node.op in STEPWISE_OPS and sources & head and sources & from_data <= head and not is_gradient(node):
             head.add(node.name)
 
-    def ends(is_end: list[str]) -> set[Tensor]:
-        return {Tensor(graph.behind(Tensor(name), _LAYOUT_OPS).name) for name in is_end}
+    def ends(is_end: list[str]) -> set[TensorRef]:
+        return {TensorRef(graph.behind(TensorRef(name), _LAYOUT_OPS).name) for name in is_end}
 
     scored = ends([name for name in head if any(node.op in _SCORING_OPS for node in graph.consumers[name])])
     last = ends([name for name in head if not any(node.name in head for node in graph.consumers[name])])

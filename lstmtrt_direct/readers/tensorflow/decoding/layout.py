@@ -5,7 +5,7 @@ from enum import Enum
 
 from ...._errors import Unsupported
 from ..control_flow import PASS_THROUGH, Frame, LoopVariable, frames
-from ..graph import Tensor, TfGraph, TfNode, entry_inputs
+from ..graph import TensorRef, TfGraph, TfNode, entry_inputs
 
 LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
 
@@ -42,7 +42,7 @@ def decoder_of(graph: TfGraph, frame: Frame) -> Decoder | None:
     return Decoder(frame, Kind.BEAM if is_beam else Kind.GREEDY, finished)
 
 
-def within_step(graph: TfGraph, tensor: Tensor) -> list[Tensor]:
+def within_step(graph: TfGraph, tensor: TensorRef) -> list[TensorRef]:
     return graph.upstream([tensor], lambda node: () if node.op in ("Enter", "NextIteration") else entry_inputs(node))
 
 
@@ -53,10 +53,10 @@ def teacher_read(graph: TfGraph, variable: LoopVariable) -> TfNode | None:
     return next((node for node in sides if node.op.startswith("TensorArrayRead")), None)
 
 
-def lookup_before(graph: TfGraph, tensor: Tensor) -> tuple[TfNode, Tensor]:
+def lookup_before(graph: TfGraph, tensor: TensorRef) -> tuple[TfNode, TensorRef]:
     """The nearest op that embeds token ids on the way to a tensor, and those ids."""
 
-    def follow(node: TfNode) -> tuple[Tensor, ...]:
+    def follow(node: TfNode) -> tuple[TensorRef, ...]:
         return node.inputs[:1] if node.op in (*PASS_THROUGH, "Reshape", "Transpose") else entry_inputs(node)
 
     for each in graph.upstream([tensor], follow):
@@ -65,7 +65,7 @@ def lookup_before(graph: TfGraph, tensor: Tensor) -> tuple[TfNode, Tensor]:
     raise Unsupported("the decoder's inputs must be token ids that go through an embedding")
 
 
-def collected(graph: TfGraph, variable: LoopVariable) -> Tensor | None:
+def collected(graph: TfGraph, variable: LoopVariable) -> TensorRef | None:
     """The stacked tensor that a TensorArray variable becomes after its loop."""
     readers = (node for name in variable.exits for node in graph.consumers[name])
-    return next((Tensor(node.name) for node in readers if node.op.startswith("TensorArrayGather")), None)
+    return next((TensorRef(node.name) for node in readers if node.op.startswith("TensorArrayGather")), None)

@@ -7,7 +7,7 @@ from ....passes.axes import followed
 from ....schema import Value, dims
 from ....schema.base import size_names
 from ..declared import type_name
-from ..graph import Tensor, TfGraph
+from ..graph import TensorRef, TfGraph
 from ..pending import Padded, Unavailable
 from ..reading import Reading
 from ..values import ancestry, op_of
@@ -18,24 +18,26 @@ _PADDED = (
 )
 
 
-def named_outputs(graph: TfGraph, decoder: Decoder) -> dict[str, Tensor]:
+def named_outputs(graph: TfGraph, decoder: Decoder) -> dict[str, TensorRef]:
     """An inference decoder's ids, lengths, and logits or scores, as dynamic_decode returns them."""
     variables = decoder.frame.variables
     stacks = [stacked for variable in variables if (stacked := collected(graph, variable))]
     floats = [each for each in stacks if "float" in (type_name(graph, each) or "")]
-    exits = [Tensor(name) for variable in variables for name in variable.exits]
+    exits = [TensorRef(name) for variable in variables for name in variable.exits]
     if decoder.kind is Kind.BEAM:
-        trees = [Tensor(node.name) for each in stacks for node in graph.consumers[each.node] if node.op == "GatherTree"]
+        trees = [
+            TensorRef(node.name) for each in stacks for node in graph.consumers[each.node] if node.op == "GatherTree"
+        ]
         lengths = [each for each in exits if any(node.op == "Max" for node in graph.consumers[each.node])]
         found = {"ids": trees, "lengths": lengths, "scores": floats}
     else:
-        last = [Tensor(name) for name in variables[-1].exits if type_name(graph, Tensor(name)) == "int32"]
+        last = [TensorRef(name) for name in variables[-1].exits if type_name(graph, TensorRef(name)) == "int32"]
         found = {"ids": [each for each in stacks if each not in floats], "lengths": last, "logits": floats}
     return {name: _as_returned(graph, tensors[0]) for name, tensors in found.items() if tensors}
 
 
-def _as_returned(graph: TfGraph, tensor: Tensor) -> Tensor:
-    return next((Tensor(node.name) for node in graph.consumers[tensor.node] if node.op == "Transpose"), tensor)
+def _as_returned(graph: TfGraph, tensor: TensorRef) -> TensorRef:
+    return next((TensorRef(node.name) for node in graph.consumers[tensor.node] if node.op == "Transpose"), tensor)
 
 
 def settle_padding(reading: Reading, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ...._errors import Error, Unsupported
+from ....passes.decoding.search import ended_beams
 from ....schema import Dim, Value, compose, dims
-from ....schema.decoding import ended_beams
 from ..control_flow import LoopVariable
 from ..declared import type_name
-from ..graph import Tensor, TfGraph, TfNode, entry_inputs, reads_entries
+from ..graph import TensorRef, TfGraph, TfNode, entry_inputs, reads_entries
 from ..loops.body import Body
 from ..ops import Result
 from ..scope import Scope
@@ -26,16 +26,16 @@ class Teacher:
 
     decoder: Decoder
     inputs: LoopVariable
-    tokens: Tensor
+    tokens: TensorRef
     lookup: TfNode
-    embedded: Tensor  # time-major, as it fills the TensorArray
+    embedded: TensorRef  # time-major, as it fills the TensorArray
     outputs: LoopVariable
-    stacked: Tensor
-    logits: Tensor
+    stacked: TensorRef
+    logits: TensorRef
     is_scored: bool  # a softmax reads the logits, so there is no doubt that they are
 
 
-def teacher_of(graph: TfGraph, decoder: Decoder, fed: Collection[Tensor]) -> Teacher:
+def teacher_of(graph: TfGraph, decoder: Decoder, fed: Collection[TensorRef]) -> Teacher:
     variables = decoder.frame.variables
     reads = {variable: read for variable in variables if (read := teacher_read(graph, variable))}
     arrays = {variable: stacked for variable in variables if (stacked := collected(graph, variable))}
@@ -54,14 +54,14 @@ def teacher_of(graph: TfGraph, decoder: Decoder, fed: Collection[Tensor]) -> Tea
     return Teacher(decoder, inputs, tokens, lookup, embedded, outputs, arrays[outputs], logits, is_scored)
 
 
-def encoder_tensors(graph: TfGraph, teacher: Teacher, cuts: Collection[Tensor]) -> list[Tensor]:
+def encoder_tensors(graph: TfGraph, teacher: Teacher, cuts: Collection[TensorRef]) -> list[TensorRef]:
     """All that the logits are made from, apart from the targets."""
     frame = teacher.decoder.frame
     stops = [
         *cuts,
         teacher.tokens,
-        Tensor(teacher.inputs.merge),
-        Tensor(teacher.decoder.finished.merge),
+        TensorRef(teacher.inputs.merge),
+        TensorRef(teacher.decoder.finished.merge),
         frame.condition,
     ]
     return [
@@ -105,12 +105,12 @@ def decode_taught(scope: Scope, teacher: Teacher) -> dict[str, Value]:
 class _Again(Scope):
     """Evaluates what follows one tensor a second time, with another value in its place."""
 
-    def __init__(self, outer: Scope, tensor: Tensor, value: Value) -> None:
+    def __init__(self, outer: Scope, tensor: TensorRef, value: Value) -> None:
         super().__init__(outer.reading, outer.translate_loop)
         self._outer, self._own = outer, outer.graph.downstream([tensor.node])
         self.given[tensor] = value
 
-    def needs(self, node: TfNode) -> Sequence[Tensor]:
+    def needs(self, node: TfNode) -> Sequence[TensorRef]:
         return super().needs(node) if node.name in self._own else ()
 
     def evaluate(self, node: TfNode) -> Sequence[Result]:

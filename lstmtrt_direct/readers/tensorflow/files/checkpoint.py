@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ...._errors import Error, located
+from ...._files import refuse_placeholder
 from ...._limits import check_tensor_size
 from ....schema.base import NDArray
-from ...formats import refuse_placeholder
 from .content import TABLE_MAGIC, head_of
 from .framework import tensorflow
 from .locate import parts_of

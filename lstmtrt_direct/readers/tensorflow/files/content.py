@@ -7,8 +7,8 @@ from enum import Enum
 from pathlib import Path
 
 from ...._errors import Error
+from ...._files import refuse_placeholder
 from ...._limits import MAX_NODES, check_limit
-from ...formats import refuse_placeholder
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...._errors import Error
 from ...._limits import MAX_NESTING, MAX_NODES, check_limit
-from ..graph import Tensor
+from ..graph import TensorRef
 from .framework import tensorflow
 
 _LOOPS, _CONDITIONALS = ("While", "StatelessWhile"), ("If", "StatelessIf")
@@ -44,7 +44,7 @@ class _Inliner:
     def __init__(self, functions: Mapping[str, Any]) -> None:
         self._functions = functions
         self._nodes: list[_Node] = []
-        self._moved: dict[Tensor, str] = {}  # an output of an op that was written out -> what gives it now
+        self._moved: dict[TensorRef, str] = {}  # an output of an op that was written out -> what gives it now
 
     def add(self, node: _Node, depth: int) -> None:
         check_limit("the nesting of functions", depth, MAX_NESTING)
@@ -61,11 +61,11 @@ class _Inliner:
             return
         self._nodes.append(_Node(node.name, "NoOp", []))  # for control edges
         for port, result in enumerate(results):
-            self._moved[Tensor(node.name, port)] = self._new(f"{node.name}/result_{port}", "Identity", result)
+            self._moved[TensorRef(node.name, port)] = self._new(f"{node.name}/result_{port}", "Identity", result)
 
     def finished(self) -> list[_Node]:
         for node in self._nodes:
-            node.input = [self._moved.get(Tensor.parse(name), name) for name in node.input]
+            node.input = [self._moved.get(TensorRef.parse(name), name) for name in node.input]
         return self._nodes
 
     def _new(self, name: str, op: str, *inputs: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...._errors import Error, Unsupported
 from ...._limits import MAX_TENSOR_BYTES, check_limit
-from ..graph import Signature, Tensor, TfGraph
+from ..graph import Signature, TensorRef, TfGraph
 from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
 from .functions import inlined
@@ -64,6 +64,6 @@ def _signature(meta_graph: Any) -> Signature | None:
     if chosen is None:
         return None
     inputs, outputs = (
-        {key: Tensor.parse(side[key].name) for key in sorted(side)} for side in (chosen.inputs, chosen.outputs)
+        {key: TensorRef.parse(side[key].name) for key in sorted(side)} for side in (chosen.inputs, chosen.outputs)
     )
     return Signature(inputs, outputs)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...._errors import Error, Unsupported
 from ....schema import Value
 from ..control_flow import Frame, LoopVariable
-from ..graph import Tensor, TfNode
+from ..graph import TensorRef, TfNode
 from ..ops import Result
 from ..ops.tensor_arrays import Handle, Written
 from ..pending import Carried, uniform
@@ -38,7 +38,7 @@ class Body(Scope):
     def stand_in(self, variable: LoopVariable, like: Value) -> Value:
         (carried,) = self.builder.apply(Carried(types=(like.type,)))
         self.variables[carried] = variable
-        self.given[Tensor(variable.merge)] = carried
+        self.given[TensorRef(variable.merge)] = carried
         return carried
 
     def initial(self, variable: LoopVariable) -> Value:
@@ -47,7 +47,7 @@ class Body(Scope):
         return self._initial[variable]
 
     def current(self, variable: LoopVariable) -> Value:
-        return self.value(Tensor(variable.merge))
+        return self.value(TensorRef(variable.merge))
 
     def updated(self, variable: LoopVariable) -> Value:
         """What a variable is in the next step."""
@@ -63,7 +63,7 @@ class Body(Scope):
         result = self.result(variable.next)
         if not isinstance(result, Written):
             return None
-        if result.before is not self.result(Tensor(variable.merge)) or not self.is_counter(result.index):
+        if result.before is not self.result(TensorRef(variable.merge)) or not self.is_counter(result.index):
             raise Unsupported("a loop may write to a TensorArray only once in each step, at the index of that step")
         return result
 

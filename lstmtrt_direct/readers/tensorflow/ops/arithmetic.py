@@ -11,7 +11,7 @@ from ....schema import Activation, Value, compose, dims
 from ....schema.activation import RELU, SELU, SIGMOID, TANH
 from ....schema.base import kind_of
 from ..declared import port_type, type_name
-from ..graph import Tensor
+from ..graph import TensorRef
 from ..shapes import known
 from .table import Call, translates
 
@@ -132,7 +132,7 @@ def select(call: Call, condition: Value, yes: Value, no: Value) -> Value:
 
 @translates("Cast")
 def cast(call: Call, x: Value) -> Value:
-    target = type_name(call.reading.graph, Tensor(call.node.name)) or "unknown"
+    target = type_name(call.reading.graph, TensorRef(call.node.name)) or "unknown"
     if target in ("int8", "uint8", "int16", "uint16"):
         raise Unsupported(f"a cast to {target} wraps around, which an engine does not do")
     return x.cast(kind_of(port_type(target)))

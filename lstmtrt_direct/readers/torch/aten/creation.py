@@ -8,7 +8,7 @@ from ....schema import Dim, Value, compose, dims
 from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
-from ..tensor import DEFAULT_DTYPE, Tensor
+from ..tensor import DEFAULT_DTYPE, TracedTensor
 from .indexing import fitted
 from .logic import diagonals
 from .types import converted
@@ -16,24 +16,24 @@ from .types import converted
 op = Group("New tensors")
 
 
-def _typed(cx: Context, value: Value, dtype: str | None) -> Tensor:
+def _typed(cx: Context, value: Value, dtype: str | None) -> TracedTensor:
     dtype = dtype or DEFAULT_DTYPE[value.kind]
-    return Tensor.of(converted(cx, value, dtype), dtype)
+    return TracedTensor.of(converted(cx, value, dtype), dtype)
 
 
 @op("full")
-def full(cx: Context, size: Shape, fill_value: Value, *, dtype: str | None = None) -> Tensor:
+def full(cx: Context, size: Shape, fill_value: Value, *, dtype: str | None = None) -> TracedTensor:
     entry = _typed(cx, fill_value, dtype)
-    return Tensor.of(entry.value.broadcast(*size), entry.dtype)
+    return TracedTensor.of(entry.value.broadcast(*size), entry.dtype)
 
 
 @op("new_full")
-def new_full(cx: Context, x: Tensor, size: Shape, fill_value: Value, *, dtype: str | None = None) -> Tensor:
+def new_full(cx: Context, x: TracedTensor, size: Shape, fill_value: Value, *, dtype: str | None = None) -> TracedTensor:
     return full(cx, size, fill_value, dtype=dtype or x.dtype)
 
 
 @op("full_like")
-def full_like(cx: Context, x: Tensor, fill_value: Value, *, dtype: str | None = None) -> Tensor:
+def full_like(cx: Context, x: TracedTensor, fill_value: Value, *, dtype: str | None = None) -> TracedTensor:
     result = new_full(cx, x, x.shape, fill_value, dtype=dtype)
     result.rows_of = x.rows_of
     return result
@@ -41,15 +41,15 @@ def full_like(cx: Context, x: Tensor, fill_value: Value, *, dtype: str | None = 
 
 def _register_filled(name: str, entry: int) -> None:
     @op(name)
-    def filled(cx: Context, size: Shape, *, dtype: str | None = None) -> Tensor:
+    def filled(cx: Context, size: Shape, *, dtype: str | None = None) -> TracedTensor:
         return full(cx, size, cx.value(entry), dtype=dtype or "float32")
 
     @op(f"new_{name}")
-    def new_filled(cx: Context, x: Tensor, size: Shape, *, dtype: str | None = None) -> Tensor:
+    def new_filled(cx: Context, x: TracedTensor, size: Shape, *, dtype: str | None = None) -> TracedTensor:
         return new_full(cx, x, size, cx.value(entry), dtype=dtype)
 
     @op(f"{name}_like")
-    def filled_like(cx: Context, x: Tensor, *, dtype: str | None = None) -> Tensor:
+    def filled_like(cx: Context, x: TracedTensor, *, dtype: str | None = None) -> TracedTensor:
         return full_like(cx, x, cx.value(entry), dtype=dtype)
 
 
@@ -59,7 +59,7 @@ _register_filled("ones", 1)
 
 
 @op("tensor", "scalar_tensor")
-def tensor(cx: Context, data: Any, *, dtype: str | None = None) -> Tensor:
+def tensor(cx: Context, data: Any, *, dtype: str | None = None) -> TracedTensor:
     def stacked(item: Any) -> Value:
         if not isinstance(item, Sequence):
             return cx.value(item)
@@ -67,21 +67,21 @@ def tensor(cx: Context, data: Any, *, dtype: str | None = None) -> Tensor:
             return cx.builder.constant(item)
         return compose.stack([stacked(each) for each in item], 0)
 
-    return _typed(cx, stacked(data), dtype or (data.dtype if isinstance(data, Tensor) else None))
+    return _typed(cx, stacked(data), dtype or (data.dtype if isinstance(data, TracedTensor) else None))
 
 
 @op("as_tensor", "asarray")
-def as_tensor(cx: Context, data: Any, dtype: str | None = None, *placement: object) -> Tensor:
-    return data if isinstance(data, Tensor) and dtype in (None, data.dtype) else tensor(cx, data, dtype=dtype)
+def as_tensor(cx: Context, data: Any, dtype: str | None = None, *placement: object) -> TracedTensor:
+    return data if isinstance(data, TracedTensor) and dtype in (None, data.dtype) else tensor(cx, data, dtype=dtype)
 
 
 @op("new_tensor")
-def new_tensor(cx: Context, x: Tensor, data: Any, *, dtype: str | None = None) -> Tensor:
+def new_tensor(cx: Context, x: TracedTensor, data: Any, *, dtype: str | None = None) -> TracedTensor:
     return tensor(cx, data, dtype=dtype or x.dtype)
 
 
 @op("arange")
-def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype: str | None = None) -> Tensor:
+def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype: str | None = None) -> TracedTensor:
     start, end = (0, start) if end is None else (start, end)
     start, end, step = (each if isinstance(each, float) else cx.dim(each) for each in (start, end, step))
     step = cx.fix(step) if isinstance(step, Symbolic) else step
@@ -98,23 +98,23 @@ def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype
 
 
 @op("linspace")
-def linspace(cx: Context, start: Value, end: Value, steps: Dim, *, dtype: str | None = None) -> Tensor:
+def linspace(cx: Context, start: Value, end: Value, steps: Dim, *, dtype: str | None = None) -> TracedTensor:
     fractions = compose.arange(cx.builder, steps) / dims.maximum(steps - 1, 1)
     return _typed(cx, start + fractions * (end - start), dtype)
 
 
 @op("eye")
-def eye(cx: Context, n: Dim, m: Dim | None = None, *, dtype: str | None = None) -> Tensor:
+def eye(cx: Context, n: Dim, m: Dim | None = None, *, dtype: str | None = None) -> TracedTensor:
     return _typed(cx, diagonals(cx, n, n if m is None else m).equal(0), dtype or "float32")
 
 
 @op("fill")
-def fill(cx: Context, x: Tensor, value: Value) -> Tensor:
+def fill(cx: Context, x: TracedTensor, value: Value) -> TracedTensor:
     return full_like(cx, x, value)
 
 
 @op("zero")
-def zero(cx: Context, x: Tensor) -> Tensor:
+def zero(cx: Context, x: TracedTensor) -> TracedTensor:
     return full_like(cx, x, cx.value(0))
 
 

@@ -10,7 +10,7 @@ from ....schema import Dim, Value, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
-from ..tensor import Tensor
+from ..tensor import TracedTensor
 from .reductions import norm
 
 op = Group("Indexing")
@@ -39,7 +39,7 @@ def _from_front(cx: Context, indices: Value, length: Dim) -> Value:
 
 @op("select", sharing="view")
 def select(cx: Context, x: Value, dim: int, index: Any) -> Value:
-    position = cx.known_dim(cx.value(index)) if isinstance(index, Tensor) else index
+    position = cx.known_dim(cx.value(index)) if isinstance(index, TracedTensor) else index
     if position == 0 and x in cx.batch_sizes:
         return cx.value(cx.batch_sizes[x])
     if position is None or (cx.depends_on_data(position) and dims.bounds(position)[0] < 0):
@@ -138,7 +138,7 @@ def take_along_dim(cx: Context, x: Value, indices: Value, dim: int) -> Value:
     return x.take_along(_from_front(cx, indices, x.shape[dim]), dim)
 
 
-def _flat_index(cx: Context, x: Value, indices: Sequence[Tensor | None]) -> tuple[list[int], Value, int]:
+def _flat_index(cx: Context, x: Value, indices: Sequence[TracedTensor | None]) -> tuple[list[int], Value, int]:
     """The indexed axes, the index into them as if they were one, and where the result's new axes go."""
     axes = [axis for axis, each in enumerate(indices) if each is not None]
     flat, *others = (_from_front(cx, cx.value(indices[axis]), x.shape[x.axis(axis)]) for axis in axes)
@@ -157,7 +157,7 @@ def _merged(x: Value, axes: Sequence[int], at: int) -> tuple[Value, list[int], S
 
 
 @op("index")
-def index(cx: Context, x: Value, indices: Sequence[Tensor | None]) -> Value:
+def index(cx: Context, x: Value, indices: Sequence[TracedTensor | None]) -> Value:
     axes, flat, at = _flat_index(cx, x, indices)
     return take(cx, _merged(x, axes, at)[0], flat, at)
 
@@ -166,7 +166,7 @@ def index(cx: Context, x: Value, indices: Sequence[Tensor | None]) -> Value:
 def index_put(
     cx: Context,
     x: Value,
-    indices: Sequence[Tensor | None],
+    indices: Sequence[TracedTensor | None],
     values: Value,
     accumulate: bool = False,
     unsafe: bool = False,

@@ -5,24 +5,24 @@ from ....schema import Dim, Value, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import PACKED_ROWS, Context
 from ..table import Group, Ints
-from ..tensor import Tensor
+from ..tensor import TracedTensor
 
 op = Group("Shapes")
 
 
 @op("size", "sym_size")
-def size(cx: Context, x: Tensor, dim: int | None = None) -> Dim | list[Dim]:
+def size(cx: Context, x: TracedTensor, dim: int | None = None) -> Dim | list[Dim]:
     shape = [dims.symbol(PACKED_ROWS), *x.shape[1:]] if x.rows_of else list(x.shape)
     return shape if dim is None else shape[x.memory.last.axis(dim)]
 
 
 @op("numel", "sym_numel", "nelement")
-def numel(cx: Context, x: Tensor) -> Dim:
+def numel(cx: Context, x: TracedTensor) -> Dim:
     return dims.product(size(cx, x, axis) for axis in range(len(x.shape)))  # type: ignore[misc]
 
 
 @op("dim", "ndimension")
-def rank(cx: Context, x: Tensor) -> int:
+def rank(cx: Context, x: TracedTensor) -> int:
     return len(x.shape)
 
 

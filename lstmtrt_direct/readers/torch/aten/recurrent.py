@@ -8,7 +8,7 @@ from ....schema import Cell, Dim, Value, compose, dims, ops
 from ..cells import KINDS, Mode, make_cell, run_stack
 from ..context import Context
 from ..table import Group, Values
-from ..tensor import Memory, Packing, Tensor
+from ..tensor import Memory, Packing, TracedTensor
 from .activations import TRAINING_ADVICE
 from .indexing import take
 from .layout import flip, unflipped
@@ -62,7 +62,9 @@ def _padded_stack(cx: Context, layers: list[list[Cell]], x: Value, hx: Any, batc
     return y.swap(0, 1) if batch_first else y, *finals
 
 
-def _packed_stack(cx: Context, layers: list[list[Cell]], data: Tensor, hx: Any) -> tuple[Tensor | Value, ...]:
+def _packed_stack(
+    cx: Context, layers: list[list[Cell]], data: TracedTensor, hx: Any
+) -> tuple[TracedTensor | Value, ...]:
     packing, x = _unpacked(cx, data)
     state, order = _initial_state(cx, hx, layers, packing.batch), packing.order
     if order is not None:
@@ -73,7 +75,7 @@ def _packed_stack(cx: Context, layers: list[list[Cell]], data: Tensor, hx: Any) 
 
 def _register(mode: Mode) -> None:
     @op(mode)
-    def layer(cx: Context, x: Tensor, *args: Any) -> tuple[Tensor | Value, ...]:
+    def layer(cx: Context, x: TracedTensor, *args: Any) -> tuple[TracedTensor | Value, ...]:
         packed = not isinstance(args[2], bool | int)  # then batch_sizes comes second, and there is no batch_first
         hx, params, biases, count, dropout, train, bidirectional = args[1:] if packed else args[:-1]
         if train and dropout and count > 1:
@@ -99,11 +101,11 @@ for _mode in KINDS:
     _register(_mode)
 
 
-def _rows(x: Value, dtype: str, packing: Packing) -> Tensor:
-    return Tensor(Memory(x.reshape(packing.time * packing.batch, *x.shape[2:])), dtype, rows_of=packing)
+def _rows(x: Value, dtype: str, packing: Packing) -> TracedTensor:
+    return TracedTensor(Memory(x.reshape(packing.time * packing.batch, *x.shape[2:])), dtype, rows_of=packing)
 
 
-def _unpacked(cx: Context, data: Tensor) -> tuple[Packing, Value]:
+def _unpacked(cx: Context, data: TracedTensor) -> tuple[Packing, Value]:
     packing, rows = data.rows_of, cx.value(data)
     if packing is None:
         raise Unsupported("the packed sequence must come from pack_padded_sequence, called inside the model")
@@ -113,7 +115,9 @@ def _unpacked(cx: Context, data: Tensor) -> tuple[Packing, Value]:
 
 
 @op("_pack_padded_sequence")
-def pack_padded_sequence(cx: Context, padded: Tensor, lengths: Value, batch_first: bool) -> tuple[Tensor, Value]:
+def pack_padded_sequence(
+    cx: Context, padded: TracedTensor, lengths: Value, batch_first: bool
+) -> tuple[TracedTensor, Value]:
     x, batch_axis = cx.value(padded), 0 if batch_first else 1
     lengths, order = cx.unsorted(lengths.cast("int"))
     if order is not None:
@@ -141,7 +145,12 @@ def _longest(cx: Context, packing: Packing) -> Dim:
 
 @op("_pad_packed_sequence")
 def pad_packed_sequence(
-    cx: Context, data: Tensor, batch_sizes: Tensor, batch_first: bool, padding_value: Value, total_length: Dim
+    cx: Context,
+    data: TracedTensor,
+    batch_sizes: TracedTensor,
+    batch_first: bool,
+    padding_value: Value,
+    total_length: Dim,
 ) -> tuple[Value, Value]:
     packing, y = _unpacked(cx, data)
     lengths, time, longest = packing.lengths, y.shape[0], _longest(cx, packing)

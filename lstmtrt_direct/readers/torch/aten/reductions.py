@@ -9,7 +9,7 @@ from ....schema import Value, compose, dims
 from ....schema.ops.reductions import ReduceName
 from ..context import Context
 from ..table import Group, Ints
-from ..tensor import Tensor, kind_of_dtype
+from ..tensor import TracedTensor, kind_of_dtype
 from .arithmetic import exp, maximum, minimum, power
 from .logic import diagonals
 
@@ -56,7 +56,7 @@ def _register_extreme(name: ReduceName, of_two: Any, position: Any) -> None:
     def extreme(
         cx: Context, x: Value, dim: Any = None, keepdim: bool = False, *, other: Any = None
     ) -> Value | tuple[Value, Value]:
-        if other is not None or isinstance(dim, Tensor):
+        if other is not None or isinstance(dim, TracedTensor):
             both: Value = of_two(cx, x, cx.value(dim if other is None else other))
             return both
         if dim is None:

@@ -5,7 +5,7 @@ from typing import Any
 from ....schema import Value
 from ..context import Context
 from ..table import Group
-from ..tensor import Memory, Tensor, kind_of_dtype
+from ..tensor import Memory, TracedTensor, kind_of_dtype
 
 op = Group("Types")
 
@@ -32,28 +32,28 @@ def converted(cx: Context, value: Value, dtype: str) -> Value:
     return result if value.kind == "bool" else wrapped_around(result, dtype)
 
 
-def _as_type(cx: Context, x: Tensor, dtype: str, copy: bool = False) -> Tensor:
+def _as_type(cx: Context, x: TracedTensor, dtype: str, copy: bool = False) -> TracedTensor:
     if dtype == x.dtype and not copy:
         return x
-    return Tensor(Memory(converted(cx, cx.value(x), dtype)), dtype, x.rows_of)
+    return TracedTensor(Memory(converted(cx, cx.value(x), dtype)), dtype, x.rows_of)
 
 
 @op("to", "type_as", "cpu", "cuda", "pin_memory")
-def to(cx: Context, x: Tensor, *targets: Any, copy: bool = False, **named: Any) -> Tensor:
-    given = [each.dtype if isinstance(each, Tensor) else each for each in (*targets, *named.values())]
+def to(cx: Context, x: TracedTensor, *targets: Any, copy: bool = False, **named: Any) -> TracedTensor:
+    given = [each.dtype if isinstance(each, TracedTensor) else each for each in (*targets, *named.values())]
     types = [each for each in given if isinstance(each, str) and each.partition(":")[0] not in _DEVICES]
     flags = [each for each in targets if isinstance(each, bool)]  # non_blocking, copy
     return _as_type(cx, x, types[0] if types else x.dtype, copy or flags[1:] == [True])
 
 
 @op("_to_copy")
-def to_copy(cx: Context, x: Tensor, *, dtype: str | None = None) -> Tensor:
+def to_copy(cx: Context, x: TracedTensor, *, dtype: str | None = None) -> TracedTensor:
     return _as_type(cx, x, dtype or x.dtype, copy=True)
 
 
 def _register_shorthand(name: str, dtype: str) -> None:
     @op(name)
-    def shorthand(cx: Context, x: Tensor) -> Tensor:
+    def shorthand(cx: Context, x: TracedTensor) -> TracedTensor:
         return _as_type(cx, x, dtype)
 
 

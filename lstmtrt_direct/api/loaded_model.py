@@ -1,0 +1,114 @@
+"""A task's model, once it has been read, and the work that verbs do on it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._errors import Error, located
+from .._files import PathLike, refuse_overwriting
+from ..build.plans import build_plans
+from ..build.ranges import settle_ranges
+from ..build.spec import BuildSpec
+from ..check.comparison.drawing import draw_inputs
+from ..check.comparison.given import read_for_chunks
+from ..check.frameworks import instantiated
+from ..check.io_file import load_io
+from ..check.report import Report
+from ..runtime.engine import Engine
+from ..runtime.plan import PlanInfo, buckets_path, info_path
+from ..runtime.signature import Signature
+from ..schema import Model
+from ..schema.base import NDArray
+from .building import prepare_build
+from .task import Task
+from .verification import verify
+
+Stage = Callable[[str, int, int], None]  # what is being done, parts done, parts in all
+
+
+@dataclass(frozen=True)
+class Built:
+    engine: Engine
+    report: Report | None  # None if verifying was turned off
+
+    @property
+    def ok(self) -> bool:
+        return self.report is None or self.report.ok
+
+    @property
+    def info(self) -> PlanInfo:
+        assert self.engine._plan.info is not None
+        return self.engine._plan.info
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    task: Task
+    source: Any  # the path, or the module that file.py:function returned
+    model: Model
+    given: tuple[NDArray, ...] | None  # the io file's inputs, or ones in the example shapes
+
+    @classmethod
+    def read(cls, task: Task) -> "LoadedModel":
+        given = load_io(task.io)[0] if task.io else task.placeholders() or None
+        source, scripts = instantiated(task.source)
+        with located(task.source if scripts else ""):
+            model = read_for_chunks(source, given, task.for_reader, streaming=task.streaming)
+        files = (*model.source_files, *scripts, *([os.path.abspath(task.io)] if task.io else []))
+        return cls(task, source, model.model_copy(update={"source_files": files}), given)
+
+    def example_inputs(self) -> tuple[NDArray, ...] | None:
+        """The inputs of one call. For example shapes they are drawn, since ones would hide most mistakes."""
+        signature = Signature.of(self.model)
+        if self.given and self.task.examples:
+            ranges = settle_ranges(self.model, self.given, self.task.shapes)
+            return tuple(chunks[0] for chunks in draw_inputs(self.model, Signature.of(self.model, ranges)))
+        has_state = bool(signature.state_count) or self.task.streaming
+        if self.given and has_state and signature.in_chunks(self.given):
+            return tuple(chunks[0] for chunks in self.given)
+        return self.given
+
+    def spec(self) -> BuildSpec:
+        with located(self.task.source):
+            return prepare_build(self.model, self.example_inputs(), self.task.options)
+
+    def verify(self, engine: Engine | None = None) -> Report:
+        task = self.task
+        with located(task.source):
+            examples = None if task.io else self.example_inputs()
+            return verify(self.source, examples, io=task.io, engine=engine, **task.for_reader, **task.options)
+
+    def build(self, stage: Stage) -> Built:
+        spec = self.spec()
+        with located(self.task.source):
+            engine = build_plans(spec, lambda done, total: stage(f"Building with {spec.backend}", done, total))
+        if not self.task.verify:
+            return Built(engine, None)
+        stage("Verifying", 0, 1)
+        try:
+            return Built(engine, self.verify(engine))
+        except Error as error:
+            raise Error(
+                f"{error}\nThe engine was built, but not verified, so not saved; --no-verify saves it"
+            ) from error
+
+    def check_output(self, path: PathLike, *other_sources: PathLike) -> None:
+        """Refuse, before the work is done, what could not be written after it."""
+        if os.path.isdir(path) or str(path).endswith(os.sep):
+            raise Error(f"cannot write {path}: it is a folder; give a file name")
+        refuse_overwriting(path, (*self.model.source_files, *other_sources))
+
+    def build_plan(self, plan: PathLike, stage: Stage) -> Built:
+        """Nothing is written unless the outputs agree."""
+        for path in (plan, *plan_files(plan)):
+            self.check_output(path)
+        built = self.build(stage)
+        if built.ok:
+            built.engine.save(plan)
+        return built
+
+
+def plan_files(plan: PathLike) -> tuple[Path, ...]:
+    return Path(plan), info_path(plan), buckets_path(plan)

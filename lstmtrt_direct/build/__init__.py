@@ -1,0 +1,1 @@
+"""Model -> plans: the options, the shapes and the build itself."""

@@ -1,0 +1,43 @@
+"""The options of a build, which `simulate` and `verify` take too."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
+
+from pydantic import ValidationError
+
+from .._errors import Error
+from ..emit.options import EmitOptions
+from ..schema.base import Frozen
+from ..system.backend import BackendName, Precision
+
+Strategy: TypeAlias = Literal["auto", "loop", "rnn_v2"]
+
+
+class BuildOptions(Frozen):
+    """See `build_engine`."""
+
+    shapes: dict[str, Any] | None = None
+    precision: Precision = "fp32"
+    strategy: Strategy = "auto"
+    streaming: bool = False
+    buckets: bool | tuple[int, ...] | None = None
+    early_exit: bool = False
+    backend: BackendName | None = None
+    any_gpu: bool = False
+
+    def for_emitter(self) -> EmitOptions:
+        # The loop has been the faster wherever both were measured.
+        strategy = "loop" if self.strategy == "auto" else self.strategy
+        return EmitOptions(precision=self.precision, strategy=strategy, early_exit=self.early_exit)
+
+
+def split_options(arguments: Mapping[str, Any]) -> tuple[BuildOptions, dict[str, Any]]:
+    """The build's options, and the arguments that are left for `read`."""
+    ours = {name: value for name, value in arguments.items() if name in BuildOptions.model_fields}
+    try:
+        options = BuildOptions.model_validate(ours)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        raise Error(f"{name} is {ours[name]!r}: {first['msg']}") from None
+    return options, {name: value for name, value in arguments.items() if name not in ours}

@@ -1,0 +1,41 @@
+"""A model with its shapes and options, ready for TensorRT. Building and simulating both start here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..emit.model import define_network
+from ..emit.network import Network
+from ..passes.pipeline import before_building
+from ..runtime.signature import Range, Signature
+from ..schema import Model
+from ..schema.base import NDArray, with_sizes
+from ..system.backend import Backend, load_backend
+from .options import BuildOptions
+from .ranges import settle_ranges
+
+
+@dataclass(frozen=True)
+class BuildSpec:
+    model: Model
+    ranges: dict[str, Range]
+    options: BuildOptions
+    backend: Backend
+
+    @classmethod
+    def of(cls, model: Model, examples: Sequence[NDArray] | None, options: BuildOptions) -> "BuildSpec":
+        backend = load_backend(options.backend)
+        model = before_building(model, streaming=options.streaming)
+        return cls(model, settle_ranges(model, examples, options.shapes), options, backend)
+
+    @property
+    def signature(self) -> Signature:
+        return Signature.of(self.model, self.ranges)
+
+    def define(self, builder: Any, *, tuned: bool = True) -> Network:
+        """The network, in which an axis with a range of one size is a plain number."""
+        fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
+        usual = {axis: size for axis, (_, size, _) in self.ranges.items()}
+        options = replace(self.options.for_emitter(), tuned_for=usual if tuned else None)
+        with self.backend.listening():
+            return define_network(self.backend, builder, with_sizes(self.model, fixed), options)

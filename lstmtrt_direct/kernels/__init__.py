@@ -1,0 +1,1 @@
+"""Persistent CUDA kernels that run a whole recurrent layer in one launch."""

@@ -1,0 +1,141 @@
+"""A decoding model, from an encoder and a one-step decoder."""
+
+from collections.abc import Sequence
+
+from pydantic import FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
+
+from ..._errors import Error, located
+from ...schema import compose, ops
+from ...schema.base import Frozen, with_sizes
+from ...schema.builder import Builder
+from ...schema.graph import Port
+from ...schema.model import Model
+from ...schema.value import Value
+from .step import StepModel
+
+
+class _Arguments(Frozen):
+    start_token: NonNegativeInt
+    end_token: NonNegativeInt
+    max_length: PositiveInt
+    beam_width: PositiveInt | None
+    length_penalty: FiniteFloat
+    feed: tuple[int | str | None, ...] | None
+    states: tuple[int | str, ...] | None
+    probabilities: bool
+
+
+def decoder(
+    encoder: Model,
+    step: Model,
+    *,
+    start_token: int,
+    end_token: int,
+    max_length: int,
+    beam_width: int | None = None,
+    length_penalty: float = 0.0,
+    feed: Sequence[int | str | None] | None = None,
+    states: Sequence[int | str] | None = None,
+    probabilities: bool = False,
+) -> Model:
+    """A model that runs `encoder` once, then feeds `step` its own tokens until `end_token` or `max_length`.
+
+    Both come from `read`. The step's first input is one token for each row, as an id or one-hot. Its first output
+    scores the next token: logits, log-probabilities or a softmax. Set `probabilities` if it gives probabilities in
+    some other way, such as a mixture.
+
+    `feed` says what each of the step's other inputs starts as: the position or name of an output of the encoder, the
+    name of an input of the encoder, or None for zeros. By default they take the encoder's outputs in order.
+
+    `states` lists the step's inputs, by position or name, that its second, third, ... outputs replace after each step.
+    By default they are those that follow the token. Its other inputs stay as they are, and further outputs are ignored.
+
+    The model takes the encoder's inputs, and gives ids (batch, max_length) and lengths (batch,). Lengths count the end
+    token, and ids are 0 after it. With `beam_width` the search is TensorFlow's beam search, which divides scores by
+    ((5 + length) / 6) ** length_penalty, and both outputs have a last axis of beams, the best first.
+    """
+    arguments = _checked(locals())
+    builder = Builder()
+    builder.sizes.examples.update(encoder.example_sizes)
+    builder.notes.extend(dict.fromkeys([*encoder.notes, *step.notes]))
+    inputs = [builder.input(port.name, port.dtype, port.shape) for port in encoder.inputs]
+    outputs = builder.inline(encoder.graph, inputs)
+    step_model = StepModel(step, _state_positions(step, arguments.states), arguments.probabilities)
+    step_model.check_tokens(arguments.start_token)
+    fed = _fed(encoder, [*outputs, *inputs], step.inputs[1:], arguments.feed)
+    with builder.at("decoder"):
+        batch, sizes = step_model.bind(builder, fed, arguments.beam_width or 1)
+        graph, step_inputs = step_model.build(builder, fed, sizes, arguments.beam_width or 1)
+        search = arguments.model_dump(include={"end_token", "max_length", "beam_width", "length_penalty"})
+        start, limit = compose.full(builder, [batch], arguments.start_token), builder.constant(arguments.max_length)
+        ids, lengths, *_ = builder.apply(ops.Decode(step=graph, **search), start, limit, *step_inputs)
+        if arguments.beam_width:
+            ids, lengths = ended_beams(ids, arguments.end_token)
+    for each in (*encoder.conditions, *with_sizes(step.conditions, sizes)):
+        builder.sizes.require(each.left, each.relation, each.right, each.reason)
+    model = builder.finish([("ids", ids), ("lengths", lengths)], source=f"{encoder.source}, with a decoder")
+    inherited = {
+        "fixed_axes": (*encoder.fixed_axes, *model.fixed_axes),
+        "source_files": (*encoder.source_files, *step.source_files),
+    }
+    return model.model_copy(update=inherited)
+
+
+def ended_beams(ids: Value, end_token: int) -> tuple[Value, Value]:
+    """A beam search's ids with 0 after the end token, and their lengths, which the search may list in another order."""
+    steps = ids.shape[1]
+    counts = compose.arange(ids.builder, steps).unsqueeze(1) + 1
+    lengths = compose.where(ids.equal(end_token), counts, steps).reduce("min", [1], keep=True)
+    return compose.where(counts > lengths, 0, ids), lengths.squeeze(1)
+
+
+def _checked(given: dict[str, object]) -> _Arguments:
+    for name in ("encoder", "step"):
+        if not isinstance(model := given[name], Model):
+            raise Error(f"the {name} is a {type(model).__name__}; give a Model, from read")
+        if model.state_count:
+            raise Error(f"the {name} is stateful; give a model that takes and returns its state")
+    try:
+        arguments = _Arguments.model_validate({name: given[name] for name in _Arguments.model_fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Error(f"{first['loc'][0]} is {given[str(first['loc'][0])]!r}: {first['msg']}") from None
+    if arguments.length_penalty and arguments.beam_width is None:
+        raise Error(f"length_penalty is {arguments.length_penalty}, but only a beam search has one; set beam_width")
+    return arguments
+
+
+def _state_positions(step: Model, states: Sequence[int | str] | None) -> list[int]:
+    names, count = [port.name for port in step.inputs], len(step.outputs) - 1
+    if states is None and count >= len(names):
+        raise Error(
+            f"the step has {count} outputs after its scores, but {len(names) - 1} inputs after its token; "
+            "list the inputs that are state in states=..."
+        )
+    with located("states"):
+        positions = [_position(each, names, len(names)) for each in (range(1, 1 + count) if states is None else states)]
+    if 0 in positions or len(set(positions)) < len(positions) or len(positions) > count:
+        raise Error(f"states is {states}; give at most {count} different inputs of the step, other than its token")
+    return positions
+
+
+def _fed(
+    encoder: Model, values: Sequence[Value], ports: Sequence[Port], feed: Sequence[int | str | None] | None
+) -> list[Value | None]:
+    """What the step's inputs after its token start as. `values` are the encoder's outputs, then its inputs."""
+    names = [output.name for output in encoder.outputs] + [port.name for port in encoder.inputs]
+    count = len(encoder.outputs)
+    if len(range(count) if feed is None else feed) != len(ports):
+        found = f"the encoder gives {names[:count]}" if feed is None else f"feed is {feed}"
+        raise Error(
+            f"{found}, but after its token the step takes {[port.name for port in ports]}; "
+            "give feed=... one entry for each of those"
+        )
+    with located("feed"):
+        return [None if each is None else values[_position(each, names, count)] for each in feed or range(len(ports))]
+
+
+def _position(key: int | str, names: Sequence[str], numbered: int) -> int:
+    if key not in (*names, *range(numbered)):
+        raise Error(f"there is no {key!r}; give a position from 0 to {numbered - 1}, or one of {list(names)}")
+    return names.index(key) if isinstance(key, str) else key

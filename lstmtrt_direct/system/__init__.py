@@ -1,0 +1,1 @@
+"""Finds TensorRT and CUDA on this machine, and keeps their caches."""

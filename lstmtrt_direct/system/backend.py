@@ -1,0 +1,221 @@
+"""Which TensorRT is in use, and everything that differs between its versions.
+
+Differences are found by asking what exists, not by version number.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Literal, TypeAlias
+
+from .._errors import Error
+from .cuda import why_no_gpu
+
+Precision: TypeAlias = Literal["fp32", "tf32", "fp16"]
+BackendName: TypeAlias = Literal["tensorrt", "tensorrt_rtx"]
+
+BACKENDS: tuple[BackendName, ...] = ("tensorrt", "tensorrt_rtx")
+BACKEND_VARIABLE = "LSTMTRT_BACKEND"
+_TYPE_NAMES = {
+    "float32": "FLOAT", "float16": "HALF", "bfloat16": "BF16", "int32": "INT32", "int64": "INT64", "bool": "BOOL",
+}  # fmt: skip
+
+
+class Backend:
+    def __init__(self, name: BackendName) -> None:
+        self.name = name
+        self.trt: Any = import_module(name)
+        self.version = str(self.trt.__version__)
+        self._heard = threading.local()
+
+    def __str__(self) -> str:
+        return f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {self.version}"
+
+    @property
+    def is_rtx(self) -> bool:
+        return self.name == "tensorrt_rtx"
+
+    @property
+    def builds_without_gpu(self) -> bool:
+        return self.is_rtx
+
+    @property
+    def always_uses_tf32(self) -> bool:
+        """RTX rounds the operands of float32 products to TF32 whatever the flag says."""
+        return self.is_rtx
+
+    @property
+    def picks_kernels_untimed(self) -> bool:
+        """RTX goes by rules, so it does not find quicker layouts of a product, as releases that time them can."""
+        return self.is_rtx
+
+    @property
+    def misreads_reshaped_state(self) -> bool:
+        """RTX 1.5 may keep a recurrence in the shape that its start had before a reshape, and index it as if not."""
+        return self.is_rtx
+
+    @property
+    def fails_on_reshaped_lookups(self) -> bool:
+        """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
+        return self.is_rtx
+
+    @property
+    def has_rnn_v2(self) -> bool:
+        return hasattr(self.trt.INetworkDefinition, "add_rnn_v2")
+
+    @property
+    def has_int64(self) -> bool:
+        return hasattr(self.trt.DataType, "INT64")
+
+    @property
+    def size_type(self) -> str:
+        """The type of a shape layer's output."""
+        return "int64" if self.has_int64 else "int32"
+
+    def dtype(self, name: str) -> Any:
+        return getattr(self.trt.DataType, _TYPE_NAMES[name])
+
+    def dtype_name(self, dtype: Any) -> str:
+        return next((ours for ours, theirs in _TYPE_NAMES.items() if theirs == dtype.name), str(dtype.name))
+
+    def port_type(self, dtype: str) -> str:
+        return "int32" if dtype == "int64" and not self.has_int64 else dtype
+
+    # Messages
+
+    @cached_property
+    def logger(self) -> Any:
+        """TensorRT keeps the first logger that it is given, so there is one, and it sorts messages by thread."""
+        trt, heard = self.trt, self._heard
+
+        def log(_: object, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.ERROR) and hasattr(heard, "errors"):
+                heard.errors.append(message)
+
+        return type("Logger", (trt.ILogger,), {"log": log})()
+
+    @contextmanager
+    def listening(self) -> Iterator[list[str]]:
+        """Collect the errors that TensorRT logs during the block."""
+        self._heard.errors = []
+        yield self._heard.errors
+
+    def failure(self, doing: str) -> Error:
+        said = " ".join(" ".join(dict.fromkeys(getattr(self._heard, "errors", []))).split())
+        return Error(f"{self} could not {doing}: {said or 'it gave no reason'}")
+
+    # Networks
+
+    def create_builder(self) -> Any:
+        # Without a GPU, older releases end the process here.
+        if not self.builds_without_gpu and (reason := why_no_gpu()):
+            raise Error(f"{self} needs a GPU even to define a network, and {reason}; TensorRT-RTX needs none")
+        return self.trt.Builder(self.logger)
+
+    def create_network(self, builder: Any) -> Any:
+        flags = self.trt.NetworkDefinitionCreationFlag
+        flag = flags.STRONGLY_TYPED if hasattr(flags, "STRONGLY_TYPED") else flags.EXPLICIT_BATCH
+        return builder.create_network(1 << int(flag))
+
+    def is_strongly_typed(self, network: Any) -> bool:
+        if not hasattr(self.trt.BuilderFlag, "FP16"):
+            return True
+        flags = self.trt.NetworkDefinitionCreationFlag
+        return hasattr(flags, "STRONGLY_TYPED") and bool(network.get_flag(flags.STRONGLY_TYPED))
+
+    def has_implicit_batch(self, network: Any) -> bool:
+        return self.has_rnn_v2 and bool(network.has_implicit_batch_dimension)  # both went in release 10
+
+    def has_shape(self, tensor: Any) -> bool:
+        """False after a faulty layer. Older releases then give a length of -1, on which len() would raise."""
+        try:
+            return bool(tensor.shape.__len__() >= 0)
+        except RuntimeError:
+            return False
+
+    def add_cast(self, network: Any, tensor: Any, dtype: str) -> Any:
+        if hasattr(network, "add_cast"):
+            return network.add_cast(tensor, self.dtype(dtype))
+        layer = network.add_identity(tensor)
+        layer.set_output_type(0, self.dtype(dtype))
+        return layer
+
+    def pin_type(self, network: Any, output: Any, dtype: str) -> None:
+        """A weakly typed network's outputs are float32 unless they are told otherwise."""
+        if not self.is_strongly_typed(network):
+            output.dtype = self.dtype(dtype)
+
+    def add_integer_range(self, network: Any, shape: Any, start: Any, step: Any) -> Any:
+        linspace, int32 = self.trt.FillOperation.LINSPACE, self.dtype("int32")
+        typed_on_creation = hasattr(self.trt.IFillLayer, "to_type")
+        layer = network.add_fill((1,), linspace, int32) if typed_on_creation else network.add_fill((1,), linspace)
+        for index, tensor in enumerate((shape, start, step)):
+            layer.set_input(index, tensor)
+        if not typed_on_creation:
+            layer.set_output_type(0, int32)
+        return layer
+
+    def create_config(self, builder: Any, precision: Precision, *, for_this_gpu: bool) -> Any:
+        config, flags = builder.create_builder_config(), self.trt.BuilderFlag
+        if for_this_gpu and hasattr(config, "set_compute_capability"):
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(self.trt.ComputeCapability.CURRENT, 0)
+        if precision == "fp32" and hasattr(flags, "TF32"):
+            config.clear_flag(flags.TF32)
+        if precision == "fp16" and not hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"):
+            config.set_flag(flags.FP16)
+        if self.has_rnn_v2:
+            # These releases would otherwise load cuDNN and cuBLAS, which nothing here needs.
+            config.set_tactic_sources(0)
+        return config
+
+    @property
+    def has_timing_cache(self) -> bool:
+        """RTX times nothing while it builds. It compiles kernels at start-up, and caches those."""
+        return not self.is_rtx
+
+    @property
+    def has_kernel_cache(self) -> bool:
+        return hasattr(self.trt, "IRuntimeCache")
+
+
+def load_backend(name: str | None = None) -> Backend:
+    """The TensorRT that is asked for, by argument or by environment variable, or else the first usable one."""
+    name = name or os.environ.get(BACKEND_VARIABLE) or None
+    if name is not None and name not in BACKENDS:
+        raise Error(f"the backend is {name!r}; choose {' or '.join(map(repr, BACKENDS))}")
+    reasons = []
+    for candidate in BACKENDS:
+        if name in (None, candidate):
+            try:
+                backend = _imported(candidate)
+            except (ImportError, OSError) as error:
+                reasons.append(f"{candidate}: {error}")
+                continue
+            if name or _usable(backend):
+                return backend
+    raise Error(
+        f"no TensorRT can be imported ({'; '.join(reasons)}). Install the "
+        f"""'{(extra := "tensorrt" if name == "tensorrt" else "rtx")}' extra: pip install ".[{extra}]" """
+        "in a clone of lstmtrt_direct"
+    )
+
+
+def backend_of(network: Any) -> Backend:
+    """The TensorRT that a user's network belongs to."""
+    if type(network).__name__ != "INetworkDefinition":
+        raise Error(f"the network is a {type(network).__name__}; give a TensorRT INetworkDefinition")
+    return load_backend("tensorrt_rtx" if "rtx" in type(network).__module__ else "tensorrt")
+
+
+@cache
+def _imported(name: BackendName) -> Backend:
+    return Backend(name)
+
+
+def _usable(backend: Backend) -> bool:
+    return backend.builds_without_gpu or not why_no_gpu() or find_spec("tensorrt_rtx") is None
