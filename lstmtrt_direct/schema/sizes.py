@@ -117,6 +117,8 @@ class Sizes:
         return value
 
     def _solve(self, a: Dim, b: Dim, reason: str) -> bool:
+        if a == b:  # a size that is compared with itself is no better known than before
+            return True
         for unknown, value in ((b, a), (a, b)):
             # An input's axis must stay a bare name or a number, so that it can be read off the input.
             if isinstance(unknown, Symbolic) and unknown.name and (isinstance(value, int) or value.name):

@@ -56,6 +56,10 @@ LOOKS_ALONG_TIME = {
         F.max_pool1d(y.mT - 2, 3, 2, 1).mean(2),
     ),
     "attention": lambda y, lengths, conv: (y.sum(2).softmax(1)[..., None] * (y + 1)).sum(1),
+    "after a comparison of shapes": lambda y, lengths, conv: y[:, -1] * (y.tanh().shape == y.shape),
+    "multi-head attention": lambda y, lengths, conv: F.multi_head_attention_forward(
+        *[y.transpose(0, 1)] * 3, 6, 2, torch.eye(6).repeat(3, 1), None, None, None, False, 0, torch.eye(6), None
+    )[0].mean(0),
     "attention masked by its size": lambda y, lengths, conv: attend(y, lengths, y.size(1)),
     "attention masked by the lengths": lambda y, lengths, conv: attend(y, lengths, lengths.max()),
     "attention masked by an item": lambda y, lengths, conv: attend(y, lengths, lengths.max().item()),
