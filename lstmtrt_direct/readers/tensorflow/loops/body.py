@@ -63,7 +63,8 @@ class Body(Scope):
         result = self.result(variable.next)
         if not isinstance(result, Written):
             return None
-        if result.before is not self.result(TensorRef(variable.merge)) or not self.is_counter(result.index):
+        is_in_turn = result.keeps_last_only or self.is_counter(result.index)
+        if result.before is not self.result(TensorRef(variable.merge)) or not is_in_turn:
             raise Unsupported("a loop may write to a TensorArray only once in each step, at the index of that step")
         return result
 

@@ -43,8 +43,11 @@ def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVa
         sequences, last = _unrolled(body, steps, open_limits, updates, elements, finals)
     results: dict[LoopVariable, Result] = {body.variables[old]: new for old, new in zip(finals, last)}
     for (variable, written), sequence in zip(arrays.items(), sequences):
-        if written.size is None and open_limits:
+        if (written.size is None or written.keeps_last_only) and open_limits:
             raise Unsupported("the length of this loop's output depends on the entries of an input")
+        if written.keeps_last_only:
+            results[variable] = Stacked(sequence.narrow(0, steps - 1, 1))
+            continue
         results[variable] = Stacked(compose.pad(sequence, 0, 0, 0 if written.size is None else written.size - steps))
     return results
 

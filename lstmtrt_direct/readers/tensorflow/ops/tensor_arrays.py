@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ...._errors import Unsupported
 from ....schema import Dim, Value
 from ..idioms.sequences import counts_up
+from ..pending import uniform
 from ..shapes import known_size, sizes_in
 from .table import Call, Result, Special, translates
 
@@ -29,6 +30,11 @@ class Written(Special):
     index: Value
     element: Value
     before: Result
+
+    @property
+    def keeps_last_only(self) -> bool:
+        """With return_sequences=False, Keras has every step overwrite an array of one entry."""
+        return self.size == 1 and uniform(self.index) == 0
 
 
 def _versions(name: str) -> list[str]:
