@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..passes.rows import mixes_rows
 from ..runtime.runner import HostRunner
 from ..runtime.signature import Signature
 from ..schema import Graph, Model, ops
@@ -15,7 +16,7 @@ from . import cells, decoding
 class Reference(HostRunner):
     def __init__(self, model: Model) -> None:
         super().__init__(Signature.of(model))
-        self._graph = model.graph
+        self._model, self._graph = model, model.graph
 
     def _run(self, inputs: Sequence[NDArray], sizes: Mapping[str, int]) -> Sequence[NDArray]:
         results = run_graph(with_sizes(self._graph, sizes), inputs)
@@ -23,6 +24,9 @@ class Reference(HostRunner):
             result if port.dtype == "float32" else result.astype(port.dtype)
             for port, result in zip(self._signature.outputs, results)
         ]
+
+    def _mixes_rows(self) -> bool:
+        return mixes_rows(self._model)
 
 
 def run_graph(graph: Graph, inputs: Sequence[NDArray]) -> list[NDArray]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..build.spec import BuildSpec
+from ..passes.rows import mixes_rows
 from ..runtime.overflow import check_overflow
 from ..runtime.runner import HostRunner
 from ..schema.base import NDArray
@@ -12,7 +13,7 @@ from .simulator import SimulatedNetwork
 class Simulation(HostRunner):
     def __init__(self, spec: BuildSpec) -> None:
         super().__init__(spec.signature)
-        self._port_type = spec.backend.port_type
+        self._model, self._port_type = spec.model, spec.backend.port_type
         self._builder = spec.backend.create_builder()
         self._net = spec.define(self._builder)  # the simulator reads the weights in place
         self._simulator = SimulatedNetwork(spec.backend.trt, self._net.definition)
@@ -27,3 +28,6 @@ class Simulation(HostRunner):
             ports = self._signature.user_outputs
             check_overflow(ports, inputs, outputs[: len(ports)])
         return outputs
+
+    def _mixes_rows(self) -> bool:
+        return mixes_rows(self._model)

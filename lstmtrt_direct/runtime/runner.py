@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from ..schema.base import NDArray
+from ..schema.base import WIDEST_TYPE, NDArray, kind_of
+from .pool import Pool
 from .signature import Signature, concrete_shape
+from .state import State, checked_state, initial_state
 
 
 class HostRunner:
@@ -24,10 +26,22 @@ class HostRunner:
         shapes = [concrete_shape(port, sizes) for port in ports]
         check_state_shapes([state.shape for state in self._state], shapes)
         state = self._state or [np.zeros(shape, port.dtype) for port, shape in zip(ports, shapes)]
-        results = self._run([*arrays, *state], sizes)
-        count = len(self._signature.user_outputs)
-        self._state = list(results[count:])
-        return one_or_tuple([np.array(result) for result in results[:count]])
+        outputs, self._state = self._step(arrays, state, sizes)
+        return outputs
+
+    @property
+    def state(self) -> State:
+        """A copy of the stream's state, as a tuple of batch-first arrays. Any runner of the same model takes it.
+
+        Before the first call it is zeros, or empty if the batch is dynamic. It may be set to such a tuple, or to what
+        `np.load` gives for a file that `np.savez(path, *runner.state)` wrote.
+        """
+        ports = self._signature.state_inputs
+        return tuple(x.astype(port.dtype) for x, port in zip(self._state, ports)) or initial_state(self._signature)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._state = list(checked_state(self._signature, state))
 
     def reset(self) -> None:
         """Put a stateful model's state back to zero."""
@@ -39,8 +53,62 @@ class HostRunner:
         other.reset()
         return other
 
+    def pool(self, size: int) -> Pool:
+        """Make `size` streams, of which any subset advances in one batched call.
+
+        Args:
+            size: The number of streams. Their ids run from 0, and each starts at the beginning of a sequence.
+
+        Returns:
+            A pool, called as `pool(ids, *inputs)`. It also has `reset`, `get_state` and `set_state`.
+
+        Raises:
+            Error: The model carries no state, or the rows of its batch affect each other.
+
+        Example:
+            >>> pool = lt.simulate(lstm, shapes={"batch": (1, 8, 64), "time": 1}, streaming=True).pool(1024)
+            >>> y, h, c = pool([7, 900], frames)  # frames[0] goes to stream 7
+        """
+        return _HostPool(self, size)
+
+    def _step(
+        self, inputs: Sequence[NDArray], state: Sequence[NDArray], sizes: Mapping[str, int]
+    ) -> tuple[Any, list[NDArray]]:
+        """What the caller gets, and the next state."""
+        results = [np.array(result) for result in self._run([*inputs, *state], sizes)]
+        count = len(self._signature.user_outputs)
+        return one_or_tuple(results[:count]), results[count:]
+
     def _run(self, inputs: Sequence[NDArray], sizes: Mapping[str, int]) -> Sequence[NDArray]:
         raise NotImplementedError
+
+    def _mixes_rows(self) -> bool:
+        raise NotImplementedError
+
+
+class _HostPool(Pool):
+    def __init__(self, runner: HostRunner, size: int) -> None:
+        super().__init__(runner._signature, size, mixes_rows=runner._mixes_rows())
+        self._runner = runner
+        # Wide enough for the float64 reference.
+        self._tables = [
+            np.zeros((size, *shape), WIDEST_TYPE[kind_of(port.dtype)])
+            for port, shape in zip(self._signature.state_inputs, self._row_shapes)
+        ]
+
+    def _advance(self, rows: NDArray, inputs: Sequence[Any]) -> Any:
+        arrays, sizes = self._signature.host_inputs(inputs)
+        self._check_batch(rows, sizes)
+        outputs, state = self._runner._step(arrays, self._read(rows), sizes)
+        self._write(rows, tuple(state))
+        return outputs
+
+    def _read(self, rows: NDArray) -> Sequence[NDArray]:
+        return [table[rows] for table in self._tables]
+
+    def _write(self, rows: NDArray, state: State) -> None:
+        for table, array in zip(self._tables, state):
+            table[rows] = array
 
 
 def one_or_tuple(outputs: Sequence[Any]) -> Any:

@@ -47,6 +47,11 @@ class Signature(Frozen):
     def state_inputs(self) -> tuple[Port, ...]:
         return self.inputs[len(self.inputs) - self.state_count :]
 
+    @property
+    def fixed_sizes(self) -> dict[str, int]:
+        """The open axes that the build holds at one size."""
+        return {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
+
     def in_chunks(self, inputs: Sequence[NDArray]) -> bool:
         """Whether each input has a further first axis, which counts the calls of a stateful model."""
         return all(x.ndim == len(port.shape) + 1 and len(x) for x, port in zip(inputs, self.user_inputs))
@@ -58,9 +63,16 @@ class Signature(Frozen):
 
     def sizes(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
         """Read the open axes off the shapes of the user's inputs, and check them."""
+        sizes = self.read_sizes(self.user_inputs, shapes, "input")
+        for condition in self.conditions:
+            if condition.holds(sizes) is False:
+                raise Error(f"the inputs have sizes {sizes}, but the model needs {condition}")
+        return sizes
+
+    def read_sizes(self, ports: Sequence[Port], shapes: Sequence[Sequence[int]], role: str) -> dict[str, int]:
         sizes: dict[str, int] = {}
-        for port, shape in zip(self.user_inputs, shapes):
-            wrong = f"input {port.name!r} has shape {tuple(shape)}; expected {self._describe(port)}"
+        for port, shape in zip(ports, shapes):
+            wrong = f"{role} {port.name!r} has shape {tuple(shape)}; expected {self._describe(port)}"
             if len(shape) != len(port.shape):
                 raise Error(wrong)
             for wanted, found in zip(port.shape, shape):
@@ -71,9 +83,6 @@ class Signature(Frozen):
                     raise Error(wrong + hint)
                 if not isinstance(wanted, int) and sizes.setdefault(name, found) != found:
                     raise Error(f"{wrong}, and an earlier axis has {name} = {sizes[name]}")
-        for condition in self.conditions:
-            if condition.holds(sizes) is False:
-                raise Error(f"the inputs have sizes {sizes}, but the model needs {condition}")
         return sizes
 
     def host_inputs(self, inputs: Sequence[Any]) -> tuple[list[NDArray], dict[str, int]]:
