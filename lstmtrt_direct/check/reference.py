@@ -1,15 +1,16 @@
 """The schema, evaluated in float64 NumPy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..passes.rows import mixes_rows
 from ..runtime.runner import HostRunner
 from ..runtime.signature import Signature
-from ..schema import Graph, Model, ops
+from ..schema import Graph, Model, dims, ops
 from ..schema.base import WIDEST_TYPE, NDArray, kind_of, with_sizes
 from ..schema.op import Op
+from ..schema.sizes import Sizes
 from . import cells, decoding
 
 
@@ -50,5 +51,26 @@ def run_op(op: Op, inputs: Sequence[NDArray]) -> Sequence[NDArray]:
         return cells.step(op.cell, inputs[0], tuple(inputs[1:]))
     if isinstance(op, ops.Decode):
         return decoding.run_decode(op, inputs, run_graph)
+    if isinstance(op, ops.Scan):
+        return run_scan(op, inputs, run_graph)
     assert isinstance(op, ops.PlainOp)
     return [np.asarray(op.evaluate(inputs))]
+
+
+def run_scan(
+    op: ops.Scan, inputs: Sequence[NDArray], run_body: Callable[[Graph, Sequence[NDArray]], Sequence[NDArray]]
+) -> list[NDArray]:
+    states, sequences, context = op.unpack(inputs)
+    steps, types = dims.fixed(op.steps), op.body.infer(Sizes())
+    stacked = [
+        np.zeros((steps, *map(dims.fixed, types[value].shape)), WIDEST_TYPE[types[value].kind])
+        for value in op.split(op.body.outputs)[1]
+    ]
+    for time in reversed(range(steps)) if op.reverse else range(steps):
+        if op.stops and states[-1]:
+            break
+        entries = [sequence[time, ...] for sequence in sequences]
+        states, outputs = op.split(run_body(op.body, [*states, *entries, *context]))
+        for sequence, output in zip(stacked, outputs):
+            sequence[time] = output
+    return [*states, *stacked]

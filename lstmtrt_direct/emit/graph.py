@@ -14,6 +14,7 @@ from .recurrent.wavefront import emit_stacks
 from .rnn_v2 import emit_block
 from .rnn_v2.blocks import BlockFinder
 from .rnn_v2.refusals import check_expressible
+from .scan import emit_scan
 
 Group = Sequence[list[Node]]  # the stacks of a loop, or the levels of an RNNv2 layer
 GroupEmitter = Callable[[Network, Group, Mapping[int, Value], Collection[int]], Mapping[int, Value]]
@@ -95,4 +96,6 @@ def _emit_node(net: Network, node: Node, inputs: Sequence[Value]) -> Sequence[Va
         return emit_step(net, node.op, inputs)
     if isinstance(node.op, ops.Decode):
         return emit_decode(net, node.op, inputs, _emit_in_loop)
+    if isinstance(node.op, ops.Scan):
+        return emit_scan(net, node.op, inputs, _emit_in_loop)
     return net.apply(node.op, *inputs)

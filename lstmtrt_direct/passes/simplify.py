@@ -4,10 +4,8 @@ import itertools
 from collections.abc import Hashable, Mapping
 
 from ..schema import Graph, Node, ops
-from ..schema.base import TensorType
+from ..schema.base import TensorType, arrays_in
 from ..schema.sizes import Sizes
-
-_WITH_WEIGHTS = (ops.Constant, ops.Convolve, ops.ConvolveTransposed, ops.Recurrent, ops.CellStep, ops.Decode)
 
 
 def simplified(graph: Graph) -> Graph:
@@ -86,4 +84,4 @@ def _identity(node: Node) -> Hashable:
     """Equal for nodes that compute the same. Weights are not worth comparing, apart from scalars."""
     if isinstance(node.op, ops.Constant) and not node.op.value.ndim:
         return node.op.value.dtype.name, node.op.value.tobytes()
-    return node.outputs if isinstance(node.op, _WITH_WEIGHTS) else (node.op, node.inputs)
+    return node.outputs if any(True for _ in arrays_in(node.op)) else (node.op, node.inputs)

@@ -20,9 +20,11 @@ from .dims import Dim, Symbolic
 from .graph import Graph, Node, Port
 from .model import FixedAxis, Model, Note, Output
 from .op import Op, PlainOp
-from .ops import CellStep, Constant, Decode, Recurrent, Size
+from .ops import Constant, Size
 from .sizes import Sizes
 from .value import Operand, Value
+
+_OPENED = itertools.count(1)
 
 
 class Builder:
@@ -33,7 +35,7 @@ class Builder:
 
     def __init__(self, parent: Builder | None = None) -> None:
         self.parent = parent
-        self.depth: int = parent.depth + 1 if parent else 0
+        self.depth: int = next(_OPENED) if parent else 0  # of two open subgraphs, the later lies in the earlier
         self.sizes: Sizes = parent.sizes if parent else Sizes(solving=True)
         self.notes: list[Note] = parent.notes if parent else []
         self.captured: dict[Value, Value] = {}  # a value of the parent -> the input that stands for it here
@@ -93,14 +95,14 @@ class Builder:
         return builder._add(op, [builder.adopt(value) for value in inputs])
 
     def subgraph(self) -> Builder:
-        """A builder for a Decode step. Outer values that it uses become its last inputs, listed in `captured`."""
+        """A builder for a loop's step. Outer values that it uses become its last inputs, listed in `captured`."""
         return Builder(self)
 
     def adopt(self, value: Value) -> Value:
         if value.builder is self:
             return value
         if self.parent is None:
-            raise Error("a value of another model, or of a decoder's step, is used outside it")
+            raise Error("a value of another model, or of a loop's step, is used outside it")
         if value.array is not None:
             return self.constant(value.array)
         if value not in self.captured:
@@ -204,11 +206,9 @@ class Builder:
         batches: list[Dim] = []
         times: list[Dim] = []
         for node in graph.nodes:
-            if isinstance(node.op, Recurrent):
-                times.append(types[node.inputs[0]].shape[0])
-                batches.append(types[node.inputs[0]].shape[1])
-            elif isinstance(node.op, CellStep | Decode):
-                batches.append(types[node.inputs[0]].shape[0])
+            inputs = [types[value] for value in node.inputs]
+            times.append(node.op.time_size(inputs) or 0)
+            batches.append(node.op.batch_size(inputs) or 0)
         roles: dict[str, str] = {}
         taken = size_names(graph.inputs)
         for role, sizes in (("time", times), ("batch", batches)):

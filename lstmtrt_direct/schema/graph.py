@@ -60,7 +60,7 @@ class Graph(Frozen):
     def infer(self, sizes: Sizes) -> dict[int, TensorType]:
         """Check every node against its inputs, and give the type of every value."""
         types = {port.value: _bounded(port.type) for port in self.inputs}
-        outer_place = sizes.place  # that of a Decode node, when this is its step
+        outer_place = sizes.place  # that of the node whose subgraph this is
         for node in self.nodes:
             sizes.place = node.place
             with located(node.place):
@@ -79,9 +79,8 @@ class Graph(Frozen):
         """Every node, those of subgraphs included."""
         for node in self.nodes:
             yield node
-            for field in vars(node.op).values():
-                if isinstance(field, Graph):
-                    yield from field.walk()
+            if node.op.subgraph:
+                yield from node.op.subgraph.walk()
 
     def pruned(self) -> "Graph":
         """Without the nodes that no output depends on."""

@@ -1,11 +1,15 @@
 """What every op provides."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._errors import Error
 from .base import Frozen, Kind, NDArray, TensorType
+from .dims import Dim
 from .sizes import Sizes
+
+if TYPE_CHECKING:
+    from .graph import Graph
 
 OPS: dict[str, type["Op"]] = {}
 
@@ -14,6 +18,9 @@ class Op(Frozen):
     """An operation. Its class name is its name in the portable file."""
 
     abstract: ClassVar[bool] = True
+    # The field that holds the graph of one step, in an op that runs one. The last inputs of that graph are the
+    # node's last inputs, unchanged, so a pass can hand it a further value by appending to both.
+    subgraph_field: ClassVar[str | None] = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -23,6 +30,22 @@ class Op(Frozen):
     def output_types(self, sizes: Sizes, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         """Check the inputs, and give the types of the outputs."""
         raise NotImplementedError
+
+    @property
+    def subgraph(self) -> "Graph | None":
+        return getattr(self, self.subgraph_field) if self.subgraph_field else None
+
+    def with_subgraph(self, graph: "Graph") -> "Op":
+        assert self.subgraph_field
+        return self.model_copy(update={self.subgraph_field: graph})
+
+    def time_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        """The length of the sequence, if the op runs over one."""
+        return None
+
+    def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        """The size that the op takes for the batch, if it has such a notion."""
+        return None
 
 
 class PlainOp(Op):

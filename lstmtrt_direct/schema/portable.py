@@ -17,14 +17,13 @@ from .._limits import MAX_NODES, bounded_integer, check_limit, check_tensor_size
 from .base import NDArray
 from .graph import Graph
 from .model import Model
-from .ops import Decode
 from .sizes import Sizes
 
 FORMAT_VERSION = 1
 VERSION_KEY = "lstmtrt_direct.format"
 MODEL_KEY = "lstmtrt_direct.model"
 CHECKSUM_KEY = "lstmtrt_direct.sha256"
-_MAX_DECODER_NESTING = 8
+_MAX_LOOP_NESTING = 8
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -91,7 +90,7 @@ def _checksum(description: str, tensors: Mapping[str, NDArray]) -> str:
 
 
 def _check_limits(graph: Graph, depth: int = 0) -> None:
-    check_limit("the nesting of decoders", depth, _MAX_DECODER_NESTING)
+    check_limit("the nesting of decoders and loops", depth, _MAX_LOOP_NESTING)
     types = graph.infer(Sizes())
     places = {port.value: port.name for port in graph.inputs} | {v: n.place for n in graph.nodes for v in n.outputs}
     for value, tensor in types.items():
@@ -100,8 +99,8 @@ def _check_limits(graph: Graph, depth: int = 0) -> None:
             raise ValueError(f"{places[value]} has the shape {tensor.shape}")
         check_tensor_size(places[value], known)
     for node in graph.nodes:
-        if isinstance(node.op, Decode):
-            _check_limits(node.op.step, depth + 1)
+        if node.op.subgraph:
+            _check_limits(node.op.subgraph, depth + 1)
 
 
 def _is_unknown(complaint: str) -> bool:

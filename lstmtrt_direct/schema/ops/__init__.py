@@ -8,12 +8,13 @@ from .layout import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from .matmul import MatMul
 from .recurrent import CellStep, Recurrent
 from .reductions import ArgMax, Normalize, Reduce, Softmax
+from .scan import Scan
 from .sources import Constant, Range, Size
 from .windows import Convolve, ConvolveTransposed, Pool
 
 __all__ = [
     "Activate", "ArgMax", "Binary", "Broadcast", "Cast", "CellStep", "Concat", "Constant", "Convolve",
     "ConvolveTransposed", "Decode", "Elementwise", "Gather", "GatherAlong", "MatMul", "Normalize", "Op", "Pad",
-    "PlainOp", "Pool", "Range", "Recurrent", "Reduce", "Reshape", "Select", "Size", "Slice", "Softmax", "Transpose",
-    "Unary",
+    "PlainOp", "Pool", "Range", "Recurrent", "Reduce", "Reshape", "Scan", "Select", "Size", "Slice", "Softmax",
+    "Transpose", "Unary",
 ]  # fmt: skip

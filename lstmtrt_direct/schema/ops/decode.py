@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from ..._errors import Error
 from ..base import TensorType
-from ..dims import fixed
+from ..dims import Dim, fixed
 from ..graph import Graph
 from ..op import Op, expect_type
 from ..sizes import Sizes
@@ -35,6 +35,8 @@ class Decode(Op):
     greedy ids, logits and scores are zero, and beam ids are the end token.
     """
 
+    subgraph_field = "step"
+
     step: Graph
     end_token: NonNegativeInt
     max_length: PositiveInt
@@ -50,6 +52,9 @@ class Decode(Op):
         """Start tokens, step limit, states and context."""
         context_from = 2 + len(self.step.outputs) - 1
         return inputs[0], inputs[1], tuple(inputs[2:context_from]), tuple(inputs[context_from:])
+
+    def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        return inputs[0].shape[0]
 
     def output_types(self, sizes: Sizes, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         step = self.step

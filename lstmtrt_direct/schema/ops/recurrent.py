@@ -35,6 +35,12 @@ class Recurrent(Op):
             return inputs[0], None, tuple(inputs[1:])
         return inputs[0], inputs[1], tuple(inputs[2:])
 
+    def time_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        return inputs[0].shape[0]
+
+    def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        return inputs[0].shape[1]
+
     def output_types(self, sizes: Sizes, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         if len(inputs) < (1 if self.padding == "none" else 2) or inputs[0].rank != 3:
             raise Error(f"a recurrent layer needs a sequence with 3 axes; got {[tensor.shape for tensor in inputs]}")
@@ -55,6 +61,9 @@ class CellStep(Op):
     """One step. Inputs: x (batch, input), h and (LSTM) c. Outputs: the new h and (LSTM) c."""
 
     cell: Cell
+
+    def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
+        return inputs[0].shape[0]
 
     def output_types(self, sizes: Sizes, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         if not inputs or inputs[0].rank != 2:
