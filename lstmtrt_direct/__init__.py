@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ._errors import AssumptionWarning, Error
 
 if TYPE_CHECKING:
+    from .api.accelerate import accelerate
     from .api.add_to_network import add_to_network
     from .api.building import build_engine
     from .api.cpu_runners import reference, simulate
@@ -28,6 +29,7 @@ __all__ = [
     "Error",
     "Model",
     "Report",
+    "accelerate",
     "add_to_network",
     "build_engine",
     "decoder",
@@ -44,6 +46,7 @@ _HOMES = {
     "Engine": "runtime.engine",
     "Model": "schema",
     "Report": "check.report",
+    "accelerate": "api.accelerate",
     "add_to_network": "api.add_to_network",
     "build_engine": "api.building",
     "decoder": "passes.decoding.search",

@@ -41,7 +41,7 @@ def stated_ranges(model: Model, shapes: Mapping[str, Any]) -> dict[str, Range]:
     ranges: dict[str, Range] = {}
     for key, given in shapes.items():
         if key in model.open_axes:
-            stated: Iterator[tuple[str, Range]] = iter([(key, _range(key, given))])
+            stated: Iterator[tuple[str, Range]] = iter([(key, size_range(key, given))])
         elif key in ports:
             stated = _input_ranges(model, ports[key], given)
         else:
@@ -51,11 +51,11 @@ def stated_ranges(model: Model, shapes: Mapping[str, Any]) -> dict[str, Range]:
             if ranges.setdefault(axis, found) != found:
                 raise Error(f"shapes gives the axis {axis} two ranges, {ranges[axis]} and {found}; give one")
     if "time" in shapes:  # it stands for every sequence's length, unless one has its own entry
-        return {**{axis: _range("time", shapes["time"]) for axis in model.open_axes if is_time(axis)}, **ranges}
+        return {**{axis: size_range("time", shapes["time"]) for axis in model.open_axes if is_time(axis)}, **ranges}
     return ranges
 
 
-def _range(key: str, given: Any) -> Range:
+def size_range(key: str, given: Any) -> Range:
     sizes = list(given) if isinstance(given, tuple | list) else [given] * 3
     if len(sizes) != 3 or not all(isinstance(n, Integral) for n in sizes) or not 1 <= sizes[0] <= sizes[1] <= sizes[2]:
         raise Error(f"shapes[{key!r}] has {given!r}; give a positive size, or (min, opt, max) in rising order")
@@ -72,7 +72,7 @@ def _input_ranges(model: Model, port: Port, given: Any) -> Iterator[tuple[str, R
     if any(len(shape) != len(port.shape) for shape in shapes):
         raise Error(f"shapes[{port.name!r}] is {given!r}; give one shape like {port.shape}, or three (min, opt, max)")
     for axis, (size, sizes) in enumerate(zip(port.shape, zip(*shapes))):
-        found = _range(port.name, sizes)
+        found = size_range(port.name, sizes)
         if not isinstance(size, int):
             yield str(size), found
         elif set(found) != {size}:
@@ -83,7 +83,7 @@ def _check_fixed_role(model: Model, key: str, given: Any) -> None:
     """ "batch" and "time" may be stated for a model that fixes them, as long as they agree."""
     fixed = [(port, axis) for port in model.inputs for axis, size in enumerate(port.shape) if isinstance(size, int)]
     if key in ("batch", "time"):
-        low, _, high = _range(key, given)
+        low, _, high = size_range(key, given)
         if low == high and any(port.shape[axis] == low for port, axis in fixed):
             return
     raise Error(

@@ -6,12 +6,16 @@ Three front ends (`eager`, `script`, `exported`) send ATen ops through `dispatch
 from pathlib import Path
 from typing import Any
 
-from ..._errors import require
+from ..._errors import Unsupported, require
 from ...schema import Model
 from ..formats import Format
 from ..request import Request
 from .bare import read_bare
 from .stored import nested_tensors, safetensors_tensors
+
+_WAY_FORWARD = (
+    "lt.accelerate(module) takes any eager module: its recurrent layers run on engines, and the rest in PyTorch"
+)
 
 
 def read_live(source: Any, request: Request) -> Model:
@@ -19,9 +23,14 @@ def read_live(source: Any, request: Request) -> Model:
     request.refuse_tensor_names("a PyTorch model")
     if isinstance(source, dict):
         return read_bare(nested_tensors(source), request, "PyTorch state_dict")
+    from .eager import CodeFailure
     from .modules import read_module
 
-    return read_module(source, request)
+    try:
+        return read_module(source, request)
+    except (Unsupported, CodeFailure) as error:
+        error.args = (f"{error}\n{_WAY_FORWARD}",)
+        raise
 
 
 def read_factory(script_path: Path, function_name: str, request: Request) -> Model:
