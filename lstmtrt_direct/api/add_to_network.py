@@ -2,10 +2,12 @@
 
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._errors import Error
 from ..build.options import Strategy, split_options
+from ..build.targets import Targets
 from ..emit.graph import emit_graph
 from ..emit.network import Network
 from ..passes.pipeline import before_building
@@ -30,6 +32,7 @@ def add_to_network(
     precision: Precision | None = None,
     strategy: Strategy = "auto",
     streaming: bool = False,
+    gpus: str | Sequence[str] = (),
 ) -> list[Any]:
     """Add a model's layers to your own INetworkDefinition, and give its output tensors, none of them marked.
 
@@ -37,6 +40,7 @@ def add_to_network(
     inputs: tensors of that network, in the model's order. They settle the open axes, and may leave them dynamic.
         A stateful model's state comes last, among the inputs and among the outputs.
     precision: "fp16" if the float inputs are halves, else "fp32". Float outputs have the type of the float inputs.
+    gpus: as in `build_engine`, if your TensorRT-RTX build is for Turing and none is present.
 
     The weights stay alive as long as the network does.
     """
@@ -50,10 +54,15 @@ def add_to_network(
     floats = {backend.dtype_name(x.dtype) for port, x in zip(model.inputs, tensors) if port.type.kind == "float"}
     width = floats.pop() if len(floats) == 1 else "float32"
     options, _ = split_options(
-        {"precision": precision or ("fp16" if width == "float16" else "fp32"), "strategy": strategy}
+        {
+            "precision": precision or ("fp16" if width == "float16" else "fp32"),
+            "strategy": strategy,
+            "gpus": gpus,
+            "any_gpu": not gpus,
+        }
     )
 
-    net = Network(backend, network, options.for_emitter())
+    net = Network(backend, network, replace(options.for_emitter(), split_type=Targets.of(options, backend).split_type))
     weakref.finalize(network, net.weights.clear).atexit = False
     values = [_receive(net, port, tensor) for port, tensor in zip(model.inputs, tensors)]
     for condition in model.conditions:

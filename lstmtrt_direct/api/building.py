@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._errors import Error
 from ..build.options import Strategy, split_options
 from ..build.plans import build_plans
 from ..build.spec import BuildSpec
 from ..readers import flat_examples
+from ..runtime.compatibility import gpu_refusal, is_tested
 from ..runtime.engine import Engine
+from ..system import cuda
 from ..system.backend import Precision, load_backend
 from .reading import read
+from .verification import verify
 
 
 def build_engine(
@@ -35,10 +39,18 @@ def build_engine(
         lengths; by default, when `shapes` gives time a range.
     early_exit: stop a decoder when every row has ended, in place of a counted loop in a CUDA graph.
     backend: "tensorrt" or "tensorrt_rtx".
-    any_gpu: with TensorRT-RTX, build for every GPU that it supports, even when one is present to tune for.
+    any_gpu: with TensorRT-RTX, build for Ampere and later GPUs, even when one is present to tune for.
+    gpus: with TensorRT-RTX, build for these GPUs, by name or compute capability: "T4", ["7.5", "ada"].
+
+    On a TensorRT release or a GPU generation that this package was not tested on, the new engine is run once and
+    compared with the reference. A difference is an Error. `check=False` skips that.
     """
     arguments = {"shapes": shapes, "precision": precision, "strategy": strategy, **options}
-    return build_plans(prepare_build(source, example_inputs, arguments))
+    spec = prepare_build(source, example_inputs, arguments)
+    engine = build_plans(spec)
+    if arguments.get("check", True):
+        check_if_untested(spec, engine)
+    return engine
 
 
 def prepare_build(source: Any, example_inputs: Any, arguments: Mapping[str, Any]) -> BuildSpec:
@@ -46,3 +58,24 @@ def prepare_build(source: Any, example_inputs: Any, arguments: Mapping[str, Any]
     options, for_reader = split_options(arguments)
     load_backend(options.backend)  # a missing TensorRT is reported before a long read
     return BuildSpec.of(read(source, example_inputs, **for_reader), flat_examples(example_inputs), options)
+
+
+def check_if_untested(spec: BuildSpec, engine: Engine) -> None:
+    """Compare a new engine with the reference, if it can run here and this TensorRT or GPU is new to us."""
+    if cuda.why_no_gpu():
+        return
+    backend, gpu = spec.backend, cuda.current_gpu()
+    if is_tested(backend, gpu) or gpu_refusal(backend, gpu) or not spec.targets.include(gpu):
+        return
+    # The spec's model has its state already, and its ranges stand for the examples.
+    options = {**spec.options.model_dump(exclude_defaults=True), "shapes": spec.ranges, "streaming": False}
+    situation = f"{backend} on a {gpu} is untested, so the new engine was compared with the reference"
+    try:
+        report = verify(spec.model, engine=engine, **options)
+    except Error as error:
+        raise Error(f"{situation}, which failed: {error}. check=False builds without comparing") from error
+    if not report.ok:
+        raise Error(
+            f"{situation}, and they differ.\n{report}\n`lstmtrt doctor --self-test` shows what works on this machine. "
+            "check=False builds without comparing"
+        )

@@ -17,6 +17,7 @@ from ..runtime.engine import load_engine
 from ..runtime.signature import Signature
 from ..schema.base import NDArray
 from ..system import cuda
+from .building import check_if_untested
 from .loaded_model import LoadedModel, Stage, plan_files
 from .task import Task
 
@@ -69,6 +70,7 @@ def choose_runner(task: Task, place: str | None, stage: Stage) -> Runner:
         said = f"Simulated the network for {spec.backend} on the CPU{because}. This is not a GPU result."
         return Runner("simulate", said, Simulation(spec), spec.signature, files)
     engine = build_plans(spec, lambda done, total: stage(f"Building with {spec.backend}", done, total))
+    check_if_untested(spec, engine)
     return Runner("gpu", f"Ran on {cuda.current_gpu()}, with {spec.backend}.", engine, spec.signature, files)
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from .._errors import Error
 from ..emit.options import EmitOptions
 from ..schema.base import Frozen
 from ..system.backend import BackendName, Precision
+from ..system.gpu_names import compute_capabilities
 
 Strategy: TypeAlias = Literal["auto", "loop", "rnn_v2"]
 
@@ -24,6 +25,14 @@ class BuildOptions(Frozen):
     early_exit: bool = False
     backend: BackendName | None = None
     any_gpu: bool = False
+    gpus: tuple[str, ...] = ()  # compute capabilities, in rising order
+
+    @field_validator("gpus", mode="before")
+    @classmethod
+    def _as_capabilities(cls, given: Any) -> tuple[str, ...]:
+        entries = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
+        names = [name for entry in entries for name in str(entry).split(",")]
+        return tuple(sorted({each for name in names for each in compute_capabilities(name)}, key=float))
 
     def for_emitter(self) -> EmitOptions:
         # The loop has been the faster wherever both were measured.

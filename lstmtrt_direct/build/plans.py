@@ -10,7 +10,7 @@ from ..runtime.engine import Engine
 from ..runtime.plan import Bucket, Plan, PlanInfo, digest
 from ..runtime.signature import concrete_shape
 from ..system import cuda
-from ..system.caches import CacheEntry
+from ..system.caches import CacheEntry, attach_timing_cache
 from .buckets import bucket_specs
 from .spec import BuildSpec
 
@@ -18,15 +18,13 @@ Progress = Callable[[int, int], None]  # plans built, plans in all
 
 
 def build_plans(spec: BuildSpec, progress: Progress = lambda done, total: None) -> Engine:
-    tunes = not cuda.why_no_gpu() and not (spec.options.any_gpu and spec.backend.builds_without_gpu)
-    gpu = cuda.current_gpu() if tunes else None
     axis, by_length = bucket_specs(spec)
     specs = [spec, *by_length.values()]
     built: list[tuple[bytes, bool]] = []
     progress(0, len(specs))
     # A TensorRT that times its kernels needs the GPU to itself.
     with ThreadPoolExecutor(1 if spec.backend.has_timing_cache else 8) as pool:
-        for result in pool.map(lambda each: _build(each, gpu), specs) if by_length else [_build(spec, gpu)]:
+        for result in pool.map(_build, specs) if by_length else [_build(spec)]:
             built.append(result)
             progress(len(built), len(specs))
     (content, capturable), *others = built
@@ -34,7 +32,7 @@ def build_plans(spec: BuildSpec, progress: Progress = lambda done, total: None) 
     info = PlanInfo(
         backend=spec.backend.name,
         backend_version=spec.backend.version,
-        compute_capability=gpu.compute_capability if gpu else None,
+        compute_capability=", ".join(spec.targets.capabilities) or None,
         precision=spec.options.precision,
         capturable=capturable,
         sha256=digest(content),
@@ -46,27 +44,27 @@ def build_plans(spec: BuildSpec, progress: Progress = lambda done, total: None) 
     return Engine(Plan(content, info, buckets), spec.model.source_files)
 
 
-def _build(spec: BuildSpec, gpu: cuda.Gpu | None, *, tuned: bool = True) -> tuple[bytes, bool]:
+def _build(spec: BuildSpec, *, tuned: bool = True) -> tuple[bytes, bool]:
     """The plan, and whether a CUDA graph can hold it."""
-    backend = spec.backend
+    backend, gpu = spec.backend, spec.targets.gpu
     with cuda.on_gpu(gpu.index) if gpu else nullcontext():
         builder = backend.create_builder()
         net = spec.define(builder, tuned=tuned)
-        config = backend.create_config(builder, spec.options.precision, for_this_gpu=gpu is not None)
+        config = backend.create_config(
+            builder, spec.options.precision, for_this_gpu=bool(gpu), named=spec.targets.named
+        )
         _add_profile(spec, builder, config)
-        timings = CacheEntry("timings", str(backend), gpu and gpu.name)
-        if backend.has_timing_cache:
-            cache = config.create_timing_cache(timings.load()) or config.create_timing_cache(b"")
-            config.set_timing_cache(cache, False)
+        timings = CacheEntry("timings", str(backend), gpu and (gpu.name, gpu.compute_capability, gpu.cuda_version))
+        cache = attach_timing_cache(config, timings.load()) if backend.has_timing_cache else None
         with backend.listening():
             plan = builder.build_serialized_network(net.definition, config)
             # TensorRT-RTX 1.5 fails a check of its own ("crds.size()") on a few networks of several tuned loops.
             if plan is None and net.tunes_loops:
-                return _build(spec, gpu, tuned=False)
+                return _build(spec, tuned=False)
             if plan is None:
                 raise backend.failure("build the engine")
-        if backend.has_timing_cache:
-            timings.store(bytes(config.get_timing_cache().serialize()))
+        if cache is not None:
+            timings.store(bytes(cache.serialize()))
         return bytes(plan), net.capturable
 
 

@@ -1,7 +1,7 @@
 """A model with its shapes and options, ready for TensorRT. Building and simulating both start here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..emit.model import define_network
@@ -13,6 +13,7 @@ from ..schema.base import NDArray, with_sizes
 from ..system.backend import Backend, load_backend
 from .options import BuildOptions
 from .ranges import settle_ranges
+from .targets import Targets
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,14 @@ class BuildSpec:
     ranges: dict[str, Range]
     options: BuildOptions
     backend: Backend
+    targets: Targets = field(default_factory=Targets)
 
     @classmethod
     def of(cls, model: Model, examples: Sequence[NDArray] | None, options: BuildOptions) -> "BuildSpec":
         backend = load_backend(options.backend)
+        targets = Targets.of(options, backend)
         model = before_building(model, streaming=options.streaming)
-        return cls(model, settle_ranges(model, examples, options.shapes), options, backend)
+        return cls(model, settle_ranges(model, examples, options.shapes), options, backend, targets)
 
     @property
     def signature(self) -> Signature:
@@ -36,6 +39,8 @@ class BuildSpec:
         """The network, in which an axis with a range of one size is a plain number."""
         fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
         usual = {axis: size for axis, (_, size, _) in self.ranges.items()}
-        options = replace(self.options.for_emitter(), tuned_for=usual if tuned else None)
+        options = replace(
+            self.options.for_emitter(), tuned_for=usual if tuned else None, split_type=self.targets.split_type
+        )
         with self.backend.listening():
             return define_network(self.backend, builder, with_sizes(self.model, fixed), options)

@@ -60,7 +60,7 @@ def show_model(model: Data) -> list[RenderableType]:
 
 def show_plan(plan: Data) -> list[RenderableType]:
     capability = plan["compute_capability"]
-    gpus = f"GPUs of compute capability {capability}" if capability else "any GPU that it supports"
+    gpus = f"GPUs of compute capability {capability}" if capability else "any GPU that it supports, from Ampere on"
     ranges = [(axis, *sizes) for axis, sizes in plan["ranges"].items()]
     return [
         text(f"The plan is for {plan['tensorrt']}, on {gpus}, in {plan['precision']}.", "bold"),

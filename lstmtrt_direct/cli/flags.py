@@ -58,7 +58,10 @@ class BuildFlags:
     ] = None
     early_exit: Annotated[bool, Option("--early-exit", help="Stop a decoder once every row has ended.")] = False
     backend: Annotated[str | None, Option(metavar="tensorrt|tensorrt_rtx", help="Which TensorRT to use.")] = None
-    any_gpu: Annotated[bool, Option("--any-gpu", help="Build for every GPU that TensorRT-RTX supports.")] = False
+    any_gpu: Annotated[bool, Option("--any-gpu", help="With TensorRT-RTX, build for Ampere and later.")] = False
+    gpus: Annotated[
+        list[str] | None, Option("--gpu", metavar="GPU", help="With TensorRT-RTX, build for this GPU: T4, ada, 8.6.")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """Those that were given, as `build_engine` takes them."""

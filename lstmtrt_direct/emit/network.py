@@ -48,7 +48,7 @@ class Network(Builder):
         self.backend, self.trt, self.definition, self.options = backend, backend.trt, definition, options
         # A weakly typed network is written in float32, and TensorRT chooses where to use halves.
         self.uses_halves = options.precision == "fp16" and backend.is_strongly_typed(definition)
-        self.splits_products = options.precision == "fp32" and backend.always_uses_tf32
+        self.splits_products = options.precision == "fp32" and backend.always_uses_tf32 and bool(options.split_type)
         self.tunes_loops = options.tuned_for is not None and backend.picks_kernels_untimed
         self.capturable = True  # until a loop's length is decided at run time
         self.weights: list[NDArray] = []  # TensorRT borrows them until the build ends

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from ..system.backend import Precision
+
+SplitType: TypeAlias = Literal["bfloat16", "float16"]
 
 
 @dataclass(frozen=True)
@@ -11,5 +14,7 @@ class EmitOptions:
     precision: Precision = "fp32"
     strategy: str = "loop"
     early_exit: bool = False
+    # The type through which `splitting` rounds an operand. None for GPUs that have no TF32.
+    split_type: SplitType | None = "bfloat16"
     # Given the open axes' usual sizes, loops get layouts that are quicker, and on which a rare build fails.
     tuned_for: Mapping[str, int] | None = None

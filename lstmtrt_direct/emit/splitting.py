@@ -8,6 +8,7 @@ import numpy as np
 
 from ..schema import Value
 from ..schema.base import NDArray
+from .halves import GREATEST_HALF
 from .network import Network
 
 PARTS = 3
@@ -28,7 +29,9 @@ def right_parts(net: Network, b: Value) -> list[Value]:
 def _high(net: Network, x: Value) -> Value:
     if x.array is not None:
         return net.constant(_truncated(x.array))
-    # bfloat16 has float32's range, so this cannot overflow as a trip through float16 would.
+    if net.options.split_type == "float16":  # what lies beyond its range is left to the low part
+        within = x.binary("min", GREATEST_HALF).binary("max", -GREATEST_HALF)
+        return net.retyped(net.retyped(within, "float16"), "float32")
     return net.retyped(net.retyped(x, "bfloat16"), "float32")
 
 

@@ -5,7 +5,7 @@ Differences are found by asking what exists, not by version number.
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import import_module
@@ -159,11 +159,16 @@ class Backend:
             layer.set_output_type(0, int32)
         return layer
 
-    def create_config(self, builder: Any, precision: Precision, *, for_this_gpu: bool) -> Any:
+    def create_config(
+        self, builder: Any, precision: Precision, *, for_this_gpu: bool, named: Sequence[str] = ()
+    ) -> Any:
         config, flags = builder.create_builder_config(), self.trt.BuilderFlag
-        if for_this_gpu and hasattr(config, "set_compute_capability"):
-            config.num_compute_capabilities = 1
-            config.set_compute_capability(self.trt.ComputeCapability.CURRENT, 0)
+        targets = ["CURRENT"] if for_this_gpu else [f"SM{each.replace('.', '')}" for each in named]
+        if targets and hasattr(config, "set_compute_capability"):
+            config.num_compute_capabilities = len(targets)
+            for index, target in enumerate(targets):
+                if not config.set_compute_capability(getattr(self.trt.ComputeCapability, target), index):
+                    raise Error(f"{self} turned down the target GPU {target}; name others with gpus=...")
         if precision == "fp32" and hasattr(flags, "TF32"):
             config.clear_flag(flags.TF32)
         if precision == "fp16" and not hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"):
@@ -172,6 +177,12 @@ class Backend:
             # These releases would otherwise load cuDNN and cuBLAS, which nothing here needs.
             config.set_tactic_sources(0)
         return config
+
+    @property
+    def nameable_capabilities(self) -> tuple[str, ...]:
+        """The compute capabilities that it can build for without having such a GPU."""
+        names = getattr(getattr(self.trt, "ComputeCapability", None), "__members__", ())
+        return tuple(f"{name[2:-1]}.{name[-1]}" for name in names if name.startswith("SM"))
 
     @property
     def has_timing_cache(self) -> bool:

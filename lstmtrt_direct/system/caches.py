@@ -4,6 +4,7 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .._errors import Error
 from .._files import write_atomically
@@ -39,6 +40,15 @@ class CacheEntry:
             with suppress(OSError, Error):
                 write_atomically(self._path, hashlib.sha256(content).digest() + content)
                 _drop_oldest(self._path.parent)
+
+
+def attach_timing_cache(config: Any, stored: bytes) -> Any:
+    """The cache that the build will fill. TensorRT turns down one from another device, which an empty one replaces."""
+    for content in (stored, b""):
+        cache = config.create_timing_cache(content)
+        if cache is not None and config.set_timing_cache(cache, False):
+            return cache
+    return None
 
 
 def _drop_oldest(folder: Path) -> None:
