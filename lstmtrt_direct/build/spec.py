@@ -39,8 +39,12 @@ class BuildSpec:
         """The network, in which an axis with a range of one size is a plain number."""
         fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
         usual = {axis: size for axis, (_, size, _) in self.ranges.items()}
+        largest = {axis: size for axis, (_, _, size) in self.ranges.items()}
         options = replace(
-            self.options.for_emitter(), tuned_for=usual if tuned else None, split_type=self.targets.split_type
+            self.options.for_emitter(),
+            tuned_for=usual if tuned else None,
+            largest_sizes=largest,
+            split_type=self.targets.split_type,
         )
         with self.backend.listening():
             return define_network(self.backend, builder, with_sizes(self.model, fixed), options)

@@ -25,6 +25,7 @@ OpT = TypeVar("OpT", bound=ops.PlainOp)
 Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
+_LONGEST_AXIS = 2**29
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
@@ -156,6 +157,10 @@ class Network(Builder):
     def usual(self, size: Dim) -> int:
         """The value to tune for. Results must not depend on it."""
         return dims.fixed(dims.substitute(size, self.options.tuned_for or {}))
+
+    def largest(self, size: Dim) -> int:
+        """A bound on the size, for every shape that the network may be given."""
+        return int(min(dims.bounds(size, self.options.largest_sizes)[1], _LONGEST_AXIS))
 
     def shape_tensor(self, *shape: Dim) -> Any:
         return self._shapes.of(*shape)

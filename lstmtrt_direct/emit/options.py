@@ -18,3 +18,4 @@ class EmitOptions:
     split_type: SplitType | None = "bfloat16"
     # Given the open axes' usual sizes, loops get layouts that are quicker, and on which a rare build fails.
     tuned_for: Mapping[str, int] | None = None
+    largest_sizes: Mapping[str, int] | None = None  # of the dynamic axes, where their ranges are known

@@ -72,6 +72,10 @@ class _Padder:
                 return self._blanked(x, shape, op.axes, _NEUTRAL[op.function]).apply(full)
             case ops.Softmax() | ops.ArgMax():
                 return self._blanked(x, shape, [op.axis], _NEUTRAL["max"]).apply(full)
+            case ops.TopK():
+                return self._blanked(x, shape, [op.axis], _NEUTRAL["max" if op.largest else "min"]).apply(full)
+            case ops.CumSum():
+                return self._blanked(x, shape, [op.axis], 0).apply(full)
             case ops.Normalize():
                 mean = ops.Reduce(function="mean", axes=op.axes)
                 centred = x - self._plain(mean, [x], shapes, result)

@@ -1,6 +1,6 @@
 """The typed, self-validating form between readers and emitters."""
 
-from . import compose, ops
+from . import arrays, compose, ops
 from .activation import Activation
 from .builder import Builder
 from .cell import Cell, Conventions, GateNorm
@@ -11,5 +11,5 @@ from .value import Value
 
 __all__ = [
     "Activation", "Builder", "Cell", "Conventions", "Dim", "GateNorm", "Graph", "Model", "Node", "Port", "Value",
-    "compose", "ops",
+    "arrays", "compose", "ops",
 ]  # fmt: skip

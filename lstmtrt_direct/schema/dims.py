@@ -201,13 +201,13 @@ def fold(
     return result
 
 
-def bounds(dim: Dim) -> tuple[float, float]:
-    """An interval that holds the value, not always the tightest."""
+def bounds(dim: Dim, largest: Mapping[str, int] | None = None) -> tuple[float, float]:
+    """An interval that holds the value, not always the tightest. `largest` may bound the named sizes."""
     low = high = 0.0
     for atoms, factor in _terms(dim):
         term = (float(factor), float(factor))
         for atom in atoms:
-            corners = [a * b if a and b else 0.0 for b in _atom_bounds(atom) for a in term]
+            corners = [a * b if a and b else 0.0 for b in _atom_bounds(atom, largest or {}) for a in term]
             term = (min(corners), max(corners))
         low, high = low + term[0], high + term[1]
     return low, high
@@ -315,13 +315,13 @@ def _exact_quotient(a: Dim, b: Symbolic) -> Dim | None:
     return quotient
 
 
-def _atom_bounds(atom: Atom) -> tuple[float, float]:
+def _atom_bounds(atom: Atom, largest: Mapping[str, int]) -> tuple[float, float]:
     if isinstance(atom, str):
-        return 1, math.inf
+        return 1, largest.get(atom, math.inf)
     if isinstance(atom, Shortfall):
-        low, high = bounds(atom.value)
+        low, high = bounds(atom.value, largest)
         return min(low, 0), min(high, 0)
-    low, high = bounds(atom.numerator)
+    low, high = bounds(atom.numerator, largest)
     if isinstance(atom.denominator, int):
         divisor = atom.denominator
         return (low if math.isinf(low) else low // divisor), (high if math.isinf(high) else high // divisor)

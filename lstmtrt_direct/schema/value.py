@@ -117,6 +117,15 @@ class Value:
     def __gt__(self, other: Operand) -> Value:
         return self.builder.operand(other) < self
 
+    def __ge__(self, other: Operand) -> Value:
+        other = self.builder.operand(other)
+        if "float" in (self.kind, other.kind):  # NaN is neither less nor greater nor equal
+            return (other < self) | self.equal(other)
+        return ~(self < other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self.builder.operand(other) >= self
+
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -159,7 +168,7 @@ class Value:
         return reduced if keep else reduced.squeeze(*axes)
 
     def argmax(self, axis: int, keep: bool = False) -> Value:
-        found = self.cast("float").apply(ops.ArgMax(axis=self.axis(axis)))
+        found = self.cast(promoted("int", self.kind)).apply(ops.ArgMax(axis=self.axis(axis)))
         return found if keep else found.squeeze(axis)
 
     def softmax(self, axis: int = -1, log: bool = False) -> Value:

@@ -68,6 +68,15 @@ class Backend:
         return hasattr(self.trt.INetworkDefinition, "add_rnn_v2")
 
     @property
+    def has_cumulative(self) -> bool:
+        return hasattr(self.trt.INetworkDefinition, "add_cumulative")
+
+    @property
+    def has_general_top_k(self) -> bool:
+        """The top-k layer takes integers and a dynamic k from release 8.6, which also brought the cast layer."""
+        return hasattr(self.trt.INetworkDefinition, "add_cast")
+
+    @property
     def has_int64(self) -> bool:
         return hasattr(self.trt.DataType, "INT64")
 
@@ -158,6 +167,9 @@ class Backend:
         if not typed_on_creation:
             layer.set_output_type(0, int32)
         return layer
+
+    def add_cumulative_sum(self, network: Any, tensor: Any, axis: Any, reverse: bool) -> Any:
+        return network.add_cumulative(tensor, axis, self.trt.CumulativeOperation.SUM, False, reverse)
 
     def create_config(
         self, builder: Any, precision: Precision, *, for_this_gpu: bool, named: Sequence[str] = ()

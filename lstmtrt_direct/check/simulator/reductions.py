@@ -1,4 +1,4 @@
-"""Layers that combine the values along an axis: products, reductions, top-k and softmax."""
+"""Layers that combine the values along an axis: products, reductions, running sums, top-k and softmax."""
 
 from typing import Any
 
@@ -41,6 +41,18 @@ def _matrix_multiply(layer: Any) -> Kernel:
 def _reduce(layer: Any) -> Kernel:
     reduction, axes, keep_dims = choose(_REDUCTIONS, layer.op), _axes(layer.axes), layer.keep_dims
     return lambda x: reduction(x, axis=axes, keepdims=keep_dims)
+
+
+@simulates("CUMULATIVE", "ICumulativeLayer")
+def _cumulative(layer: Any) -> Kernel:
+    accumulate, exclusive, reverse = choose({"SUM": np.cumsum}, layer.op), layer.exclusive, layer.reverse
+
+    def cumulative(x: Array, axis: Array) -> Any:
+        flipped = int(axis) if reverse else ()
+        sums = np.flip(accumulate(np.flip(x, flipped), int(axis)), flipped)
+        return sums - x if exclusive else sums
+
+    return cumulative
 
 
 @simulates("TOPK", "ITopKLayer")

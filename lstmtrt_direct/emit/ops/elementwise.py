@@ -9,7 +9,7 @@ from ..network import Network, emits
 
 _UNARY = {
     "neg": "NEG", "abs": "ABS", "sign": "SIGN", "log": "LOG", "sqrt": "SQRT", "erf": "ERF", "sin": "SIN", "cos": "COS",
-    "floor": "FLOOR", "ceil": "CEIL", "round": "ROUND", "not": "NOT",
+    "atan": "ATAN", "floor": "FLOOR", "ceil": "CEIL", "round": "ROUND", "not": "NOT",
 }  # fmt: skip
 _BINARY = {
     "add": "SUM", "sub": "SUB", "mul": "PROD", "div": "DIV", "floor_div": "FLOOR_DIV", "pow": "POW", "min": "MIN",

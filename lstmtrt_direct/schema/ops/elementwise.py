@@ -11,7 +11,7 @@ from ..op import PlainOp, expect_kind
 from ..sizes import Sizes
 
 UnaryName: TypeAlias = Literal[
-    "neg", "abs", "sign", "log", "sqrt", "erf", "sin", "cos", "floor", "ceil", "round", "not"
+    "neg", "abs", "sign", "log", "sqrt", "erf", "sin", "cos", "atan", "floor", "ceil", "round", "not"
 ]
 BinaryName: TypeAlias = Literal[
     "add", "sub", "mul", "div", "floor_div", "pow", "min", "max", "equal", "less", "and", "or", "xor"
@@ -19,7 +19,7 @@ BinaryName: TypeAlias = Literal[
 
 _UNARY: dict[UnaryName, Callable[[NDArray], NDArray]] = {
     "neg": np.negative, "abs": np.abs, "sign": np.sign, "log": np.log, "sqrt": np.sqrt, "erf": erf, "sin": np.sin,
-    "cos": np.cos, "floor": np.floor, "ceil": np.ceil, "round": np.rint, "not": np.logical_not,
+    "cos": np.cos, "atan": np.arctan, "floor": np.floor, "ceil": np.ceil, "round": np.rint, "not": np.logical_not,
 }  # fmt: skip
 _BINARY: dict[BinaryName, Callable[[NDArray, NDArray], NDArray]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "floor_div": np.floor_divide,

@@ -39,7 +39,7 @@ class ArgMax(PlainOp):
 
     def infer(self, sizes: Sizes, inputs: Sequence[TensorType]) -> TensorType:
         (x,) = inputs
-        expect_kind(x, "float")
+        expect_kind(x, "float", "int")
         expect_axes(x, self.axis)
         return TensorType(kind="int", shape=(*x.shape[: self.axis], 1, *x.shape[self.axis + 1 :]))
 

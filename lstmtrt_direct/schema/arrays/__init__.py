@@ -1,0 +1,22 @@
+"""The array functions that all readers write with. They follow NumPy unless they say otherwise.
+
+A reader's table adapts a framework's arguments and calls these, so that one behaviour is written once.
+"""
+
+from .arithmetic import ELEMENTWISE, arctan2, clip, exp, power, remainder, truncated_quotient
+from .comparisons import COMPARISONS, TESTS
+from .complex import Complex
+from .einsum import einsum
+from .fourier import fft, ifft, irfft, rfft
+from .layout import along, diagonals, pad, roll, split, tile
+from .lookups import from_front, gather, gather_nd, one_hot, put_along, sequence_mask
+from .ordering import argmin, argsort, cumsum, sort, top_k
+from .signal import centred, frame, istft, overlap_add, stft
+from .subscripts import Selection, subscript
+
+__all__ = [
+    "COMPARISONS", "ELEMENTWISE", "TESTS", "Complex", "Selection", "along", "arctan2", "argmin", "argsort", "centred",
+    "clip", "cumsum", "diagonals", "einsum", "exp", "fft", "frame", "from_front", "gather", "gather_nd", "ifft",
+    "irfft", "istft", "one_hot", "overlap_add", "pad", "power", "put_along", "remainder", "rfft", "roll",
+    "sequence_mask", "sort", "split", "stft", "subscript", "tile", "top_k", "truncated_quotient",
+]  # fmt: skip

@@ -1,0 +1,39 @@
+"""Running sums, sorting and picking. Of equal entries the earlier comes first, and NaN counts as infinity."""
+
+import math
+
+from .. import compose, ops
+from ..dims import Dim
+from ..value import Value
+
+
+def cumsum(x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Value:
+    """With `exclusive`, an entry's own value is left out of its sum."""
+    axis = x.axis(axis)
+    sums = _numbers(x).apply(ops.CumSum(axis=axis, reverse=reverse))
+    if not exclusive:
+        return sums
+    return compose.pad(sums, axis, int(not reverse), int(reverse)).narrow(axis, int(reverse), x.shape[axis])
+
+
+def top_k(x: Value, k: Dim, axis: int = -1, *, largest: bool = True) -> tuple[Value, Value]:
+    """The k largest or smallest entries, in order, and their indices."""
+    keys = compose.where(x.equal(x), x, math.inf) if x.kind == "float" else _numbers(x)
+    order = keys.apply(ops.TopK(axis=x.axis(axis), k=k, largest=largest))
+    return (x.take(order) if x.rank == 1 else x.take_along(order, axis)), order
+
+
+def sort(x: Value, axis: int = -1, *, descending: bool = False) -> Value:
+    return top_k(x, x.shape[x.axis(axis)], axis, largest=descending)[0]
+
+
+def argsort(x: Value, axis: int = -1, *, descending: bool = False) -> Value:
+    return top_k(x, x.shape[x.axis(axis)], axis, largest=descending)[1]
+
+
+def argmin(x: Value, axis: int, keep: bool = False) -> Value:
+    return (-x if x.kind == "float" else -1 - x).argmax(axis, keep)  # the lowest integer has no negative
+
+
+def _numbers(x: Value) -> Value:
+    return x.cast("int") if x.kind == "bool" else x
