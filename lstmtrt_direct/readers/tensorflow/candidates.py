@@ -4,14 +4,23 @@ import re
 
 from .control_flow import CONTROL_FLOW_OPS
 from .declared import SOURCES, shape_of, type_name
-from .graph import SHAPE_OPS, TensorRef, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient, reads_entries
+from .graph import (
+    LAYER_OPS,
+    SHAPE_OPS,
+    TensorRef,
+    TfGraph,
+    TfNode,
+    all_inputs,
+    entry_inputs,
+    is_gradient,
+    reads_entries,
+)
 from .ops import TRANSLATORS
 
 _TRAINING_OP = re.compile(
     r"(Resource)?(Sparse)?Apply.*|(Resource)?Scatter(Add|Sub|Update)|Assign.*|.*Summary.*|.*CrossEntropy.*|L2Loss|"
     r"CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
 )
-_LAYERS = re.compile(r"(Batch)?MatMul.*|Conv\dD|Depthwise.*|.*BlockCell|BlockLSTM.*|CudnnRNN.*|Exit")
 _SIDE_EFFECTS = ("TensorArray", "Switch", "Enter", "LoopCond")
 
 
@@ -34,7 +43,7 @@ def output_candidates(graph: TfGraph) -> list[TensorRef]:
     layers = [
         TensorRef(node.name)
         for node in graph.nodes.values()
-        if _LAYERS.fullmatch(node.op) and node.name not in training
+        if LAYER_OPS.fullmatch(node.op) and node.name not in training
     ]
     features = {each.node for each in graph.upstream(layers, entry_inputs)}
     if is_training_graph(graph):
@@ -85,7 +94,7 @@ def input_candidates(graph: TfGraph, outputs: list[TensorRef]) -> list[TensorRef
 def cut_candidates(graph: TfGraph, needed: list[TensorRef]) -> list[TensorRef]:
     """The outputs of untranslatable ops that come before all layers, and their reshaped forms."""
     names = {each.node for each in needed}
-    after_layers = graph.downstream(name for name in names if _LAYERS.fullmatch(graph[name].op))
+    after_layers = graph.downstream(name for name in names if LAYER_OPS.fullmatch(graph[name].op))
     unknown = {node.name for node in untranslatable(graph, needed)} - after_layers
     last = [name for name in unknown if not any(each.name in unknown for each in graph.consumers[name])]
     found = graph.downstream(last, lambda node: node.op in ("Reshape", "Identity"))

@@ -8,7 +8,7 @@ from ..._errors import Error, Unsupported
 from ..._limits import MAX_NESTING, check_limit, check_tensor_size
 from ...schema.base import DType, NDArray
 from .files.framework import tensorflow
-from .graph import IDENTITIES, TensorRef, TfGraph
+from .graph import IDENTITIES, VARIABLE_OPS, TensorRef, TfGraph
 
 DeclaredShape = tuple[int | None, ...]
 
@@ -61,7 +61,9 @@ def shape_of(graph: TfGraph, tensor: TensorRef) -> DeclaredShape | None:
     node = graph[tensor]
     recorded = [node.attr(name, None) for name in ("_output_shapes", "output_shapes")]
     protos = [each[tensor.port] for each in recorded if isinstance(each, list) and tensor.port < len(each)]
-    if node.op.startswith(("Placeholder", "Variable")):
+    if node.op == "VarHandleOp":  # that of the variable, not of its handle
+        protos.clear()
+    if node.op.startswith("Placeholder") or node.op in VARIABLE_OPS:
         protos.append(node.attr("shape", None))
     shapes = [_sizes(proto) for proto in protos if hasattr(proto, "unknown_rank")]
     if shapes:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..._errors import Error
 from ...schema.base import NDArray
 from ..request import Request
+from .assignments import StateVariable, without_assignments
 from .candidates import is_training_graph, output_candidates, sources_among
 from .declared import describe
 from .decoding.layout import Decoder, Kind, decoders
@@ -20,10 +21,12 @@ _DECODED = ("ids", "lengths")
 
 @dataclass(frozen=True)
 class Endpoints:
+    graph: TfGraph  # with no assignments
     inputs: tuple[TensorRef, ...]
     outputs: tuple[tuple[str, TensorRef | None], ...]  # with no tensor, it is an output of the teacher's decoder
     feeds: dict[TensorRef, NDArray]
     teacher: Teacher | None
+    states: list[StateVariable]
     needed: list[TensorRef]  # all that the outputs may depend on, short of the inputs and the feeds
 
 
@@ -39,12 +42,16 @@ def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts) -> Endpoin
     outputs = _outputs(graph, request.outputs, decoder, facts)
     teacher = teacher_of(graph, taught, feeds) if taught else None
     roots = [tensor for _, tensor in outputs if tensor is not None]
+    fetched = [*roots, teacher.logits] if teacher else roots
+    graph, states = without_assignments(graph, fetched, cuts, separate_updates=facts.stateful is not False)
+    roots += [state.next for state in states]
     reached = graph.upstream(roots, all_inputs, cuts) + (encoder_tensors(graph, teacher, cuts) if teacher else [])
     inferred = {*sources_among(graph, reached), *(each for each in offered if each in reached)} - feeds.keys()
     inputs = named or sorted(inferred, key=lambda each: (graph[each].position, each))
     if not inputs:
         raise Error("the outputs depend on no placeholder; name the tensors at which data enters as inputs")
-    return Endpoints(tuple(inputs), outputs, feeds, teacher, [each for each in reached if each not in cuts])
+    needed = [each for each in reached if each not in cuts]
+    return Endpoints(graph, tuple(inputs), outputs, feeds, teacher, states, needed)
 
 
 def _asks_for_decoder(graph: TfGraph, names: Sequence[str] | None, facts: GraphFacts) -> bool:

@@ -14,6 +14,8 @@ DECODING_FACTS = ("start_token", "end_token", "max_length", "beam_width", "lengt
 class GraphFacts(Facts):
     feeds: dict[str, Any] | None = None
     dropout: bool = True
+    stateful: bool | None = None  # whether each call also runs the ops that store state, where no output waits for them
+    zero_state: bool = False
     # A graph records these, so they are only checked.
     forget_bias: float | None = None
     cell_clip: float | None = None

@@ -1,6 +1,8 @@
 """A TensorFlow graph as plain Python objects, and walks over it."""
 
+import copy
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ from ..._limits import MAX_NODES, check_limit
 
 IDENTITIES = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics"})
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})  # they read no entries
+VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
+LAYER_OPS = re.compile(r"(Batch)?MatMul.*|Conv\dD|Depthwise.*|.*BlockCell|BlockLSTM.*|CudnnRNN(V\d)?|Exit")
 _REQUIRED = object()
 
 
@@ -67,7 +71,6 @@ class TfGraph:
         check_limit("the number of nodes", len(protos), MAX_NODES)
         self.form, self.signature, self.restore_op = form, signature, restore_op
         self.nodes: dict[str, TfNode] = {}
-        self.consumers: dict[str, list[TfNode]] = defaultdict(list)
         for position, proto in enumerate(protos):
             names = list(proto.input)
             inputs = tuple(TensorRef.parse(name) for name in names if not name.startswith("^"))
@@ -76,10 +79,16 @@ class TfGraph:
             node = TfNode(proto.name, op, inputs, controls, position, proto.attr)
             if not node.name or not op or self.nodes.setdefault(node.name, node) is not node:
                 raise Error(f"node {position} ({node.name!r}) has no op, or no name of its own; the file is damaged")
-            for producer in dict.fromkeys(tensor.node for tensor in inputs):
-                self.consumers[producer].append(node)
         if not self.nodes:
             raise Error("the graph has no nodes; the file is damaged")
+        self.consumers = _consumers(self.nodes.values())
+
+    def with_nodes(self, nodes: Iterable[TfNode]) -> "TfGraph":
+        """A copy in which these nodes are added, or take the place of those of the same names."""
+        graph = copy.copy(self)
+        graph.nodes = self.nodes | {node.name: node for node in nodes}
+        graph.consumers = _consumers(graph.nodes.values())
+        return graph
 
     def __getitem__(self, key: TensorRef | str) -> TfNode:
         name = key.node if isinstance(key, TensorRef) else key
@@ -130,6 +139,14 @@ class TfGraph:
             found.update(new)
             pending += new
         return found
+
+
+def _consumers(nodes: Iterable[TfNode]) -> dict[str, list[TfNode]]:
+    found = defaultdict(list)
+    for node in nodes:
+        for producer in dict.fromkeys(tensor.node for tensor in node.inputs):
+            found[producer].append(node)
+    return found
 
 
 def all_inputs(node: TfNode) -> tuple[TensorRef, ...]:

@@ -9,14 +9,13 @@ from ..._errors import Error, Unsupported
 from ...schema import Value, compose
 from .control_flow import branches, is_loop_merge
 from .declared import SOURCES
-from .graph import IDENTITIES, TensorRef, TfNode
+from .graph import TensorRef, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
 from .pending import uniform
 from .reading import Reading
 
 LoopTranslator = Callable[["Scope", TfNode], Mapping[str, Result]]
-_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 
 
 class NoTranslator(Unsupported):
@@ -88,7 +87,6 @@ class Scope:
             raise Error(f"{node.name!r} is inside a while loop, where a graph cannot be cut; name a tensor outside it")
         inputs = [self.result(tensor) for tensor in self.needs(node)]
         with self.builder.at(node.name), malformed_as_error(node.op):
-            self._refuse_assignments(node)
             if node.op == "Switch":
                 return [inputs[0], inputs[0]]
             if node.op == "Merge" and len(inputs) == 2:
@@ -117,21 +115,6 @@ class Scope:
             raise Unsupported(f"the branches of this tf.cond have shapes {yes.shape} and {no.shape}")
         for a, b in zip(yes.shape, no.shape):
             self.builder.sizes.same(a, b, "the shapes of the two branches of this tf.cond")
-
-    def _refuse_assignments(self, node: TfNode) -> None:
-        """An output that assigns to a variable which it also reads would differ from TensorFlow's on a second call."""
-        waiting, seen = [self.graph[name] for name in node.controls], set()
-        while waiting:
-            if (control := waiting.pop()) in seen:
-                continue
-            seen.add(control)
-            if control.op == "NoOp" or (control.op in IDENTITIES and control.controls):
-                waiting += [self.graph[name] for name in control.controls]
-            elif control.op in _ASSIGNMENTS and (variable := control.input(0)).node in self._results:
-                raise Unsupported(
-                    f"this op stores state in the variable {variable.node!r} for the next call. Make the state "
-                    f"explicit: add {str(variable)!r} to the inputs and {str(control.input(1))!r} to the outputs"
-                )
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from .pending import lowering
 from .ports import declare_absent, declare_input
 from .reading import Reading, is_scratch
 from .scope import NoTranslator, Scope
+from .state import State, declare_states, next_value, with_state_ports
 from .values import substitute
 from .variables import Variables
 
@@ -31,6 +32,7 @@ from .variables import Variables
 def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Model:
     facts = request.facts(GraphFacts, "a TensorFlow graph")
     endpoints = endpoints_of(graph, request, facts)
+    graph = endpoints.graph
     try:
         model = _Translation(graph, variables, facts, endpoints, request).model()
     except Unsupported as error:
@@ -44,7 +46,8 @@ def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Model:
 class _Trace:
     reading: Reading
     inputs: list[Value]
-    outputs: list[Value]
+    outputs: list[Value]  # and then the next value of each state
+    states: list[State]
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,13 @@ class _Translation:
         reading.given.update(zip(endpoints.inputs, inputs))
         seen = graph.upstream([teacher.logits], all_inputs) if teacher else endpoints.needed
         declare_absent(reading, sources_among(graph, seen))
+        states = declare_states(reading, endpoints.states)
         scope = Scope(reading, translate_loop)
         with reading.builder.at(teacher.decoder.frame.name if teacher else ""):
             decoded = decode_taught(scope, teacher) if teacher else {}
         outputs = [decoded[name] if tensor is None else scope.value(tensor) for name, tensor in endpoints.outputs]
-        return _Trace(reading, inputs, with_cells(outputs))
+        outputs += [next_value(scope, state) for state in states]
+        return _Trace(reading, inputs, with_cells(outputs), states)
 
     def _examples(self) -> Sequence[NDArray | None]:
         examples, inputs = self.request.examples, self.endpoints.inputs
@@ -118,7 +123,9 @@ class _Translation:
         settle_padding(trace.reading, trace.inputs, trace.outputs)
         settle_batch(trace.reading, trace.inputs, trace.outputs)
         _rename_scratch_axes(trace)
-        outputs = substitute(trace.outputs, lowering)
+        batch = next(iter(batch_sizes(trace.outputs)), None)
+        ports, outputs = with_state_ports(trace.states, trace.outputs, batch)
+        outputs = substitute(outputs, lowering)
         used = {dims.symbol(name) for name in size_names(builder.graph(outputs))}
         _settle_longest_lengths(trace.reading, used)
         if any(map(is_scratch, used)):
@@ -130,7 +137,8 @@ class _Translation:
             for _, tensor in self.endpoints.outputs
         ]
         named = [(name, value) for (name, _), value in zip(self.endpoints.outputs, outputs)]
-        return builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types)
+        states = list(zip(ports, outputs[len(named) :]))
+        return builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types, states=states)
 
 
 def _settle_longest_lengths(reading: Reading, used: Collection[Dim]) -> None:

@@ -29,10 +29,11 @@ class Variables:
     def files(self) -> tuple[Path, ...]:
         return () if self._checkpoint is None else self._checkpoint.files
 
+    def holds(self, node: TfNode) -> bool:
+        return self._prefix is not None and self._key_of(node) is not None
+
     def value_of(self, node: TfNode) -> NDArray:
-        checkpoint = self._opened(node)
-        saved = self._saved_as.get(node.name) or {node.name: ""}
-        key = next((key for key in sorted(saved, key=lambda key: key != node.name) if key in checkpoint), None)
+        checkpoint, key = self._opened(node), self._key_of(node)
         if key is None:
             raise Error(
                 f"the checkpoint {checkpoint.name} does not hold the variable {node.name!r}. Use the checkpoint that "
@@ -40,7 +41,7 @@ class Variables:
             )
         if key not in self._arrays:
             self._arrays[key] = checkpoint[key]
-        array = np.asarray(self._arrays[key][_part(saved[key])])
+        array = np.asarray(self._arrays[key][_part(self._saved_as.get(node.name, {}).get(key, ""))])
         declared = node.attr("shape")
         shape = tuple(axis.size for axis in declared.dim)
         if shape and -1 not in shape and shape != array.shape:
@@ -55,6 +56,10 @@ class Variables:
         if len(left) > len(weights):
             sentences.append(f"the optimiser's state ({len(left) - len(weights)} variables)")
         return sentences
+
+    def _key_of(self, node: TfNode) -> str | None:
+        keys = sorted(self._saved_as.get(node.name) or [node.name], key=lambda key: key != node.name)
+        return next((key for key in keys if key in self._opened(node)), None)
 
     def _opened(self, node: TfNode) -> Checkpoint:
         if self._prefix is None:

@@ -14,6 +14,9 @@ from .framework import tensorflow
 
 _LOOPS, _CONDITIONALS = ("While", "StatelessWhile"), ("If", "StatelessIf")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_ASSIGNING = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign")
+_VARIABLE_ACCESS = (*_ASSIGNING, "ReadVariableOp", "ResourceGather")
+_RESOURCE = 20  # in TensorFlow's DataType enum
 
 
 @dataclass
@@ -50,6 +53,7 @@ class _Inliner:
         check_limit("the nesting of functions", depth, MAX_NESTING)
         check_limit("the number of nodes", len(self._nodes), MAX_NODES)
         inputs = [name for name in node.input if not name.startswith("^")]
+        first = len(self._nodes)
         if node.op in _LOOPS:
             results = self._loop(node, inputs, depth)
         elif node.op in _CONDITIONALS:
@@ -59,9 +63,15 @@ class _Inliner:
         else:
             self._nodes.append(node)
             return
-        self._nodes.append(_Node(node.name, "NoOp", []))  # for control edges
+        # A function's variables are read and assigned after its call's control inputs, and before its results are used.
+        inner = self._nodes[first:]
+        for each in inner:
+            if each.op.startswith(_VARIABLE_ACCESS):
+                each.input = [*each.input, *(name for name in node.input if name.startswith("^"))]
+        done = self._new(node.name, "NoOp", *(f"^{each.name}" for each in inner if each.op.startswith(_ASSIGNING)))
         for port, result in enumerate(results):
-            self._moved[TensorRef(node.name, port)] = self._new(f"{node.name}/result_{port}", "Identity", result)
+            name = f"{node.name}/result_{port}"
+            self._moved[TensorRef(node.name, port)] = self._new(name, "Identity", result, f"^{done}")
 
     def finished(self) -> list[_Node]:
         for node in self._nodes:
@@ -95,7 +105,14 @@ class _Inliner:
         sides = []
         for side, branch in enumerate(("else_branch", "then_branch")):
             scope = f"{node.name}/{branch}"
-            results = enumerate(self._call(self._function(node, branch), scope, arguments, depth))
+            function = self._function(node, branch)
+            guarded = [  # so that an assignment shows which branch it is in
+                f"{self._new(f'{scope}/handle_{n}', 'Switch', name, predicate)}:{side}"
+                if each.type == _RESOURCE
+                else name
+                for n, (name, each) in enumerate(zip(arguments, function.signature.input_arg, strict=True))
+            ]
+            results = enumerate(self._call(function, scope, guarded, depth))
             sides.append(
                 [f"{self._new(f'{scope}/Switch_{n}', 'Switch', each, predicate)}:{side}" for n, each in results]
             )
