@@ -44,6 +44,11 @@ class Gpu:
     compute_capability: str
     cuda_version: str  # the newest that the driver supports
 
+    @property
+    def architecture(self) -> int:
+        """86 for compute capability 8.6."""
+        return int(self.compute_capability.replace(".", ""))
+
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.compute_capability})"
 
