@@ -41,6 +41,7 @@ def verify(
     Further keywords are those of `read` and `build_engine`.
     """
     build, facts = split_options(options)
+    facts.pop("check", None)  # the comparison is made here, and reported rather than raised
     build = options_for(engine, build)
     example_inputs, expected = inputs_and_outputs(example_inputs, expected, io)
     source, scripts = instantiated(source)

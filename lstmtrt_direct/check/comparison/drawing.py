@@ -1,67 +1,78 @@
 """Valid random inputs, the same on every run, for when the user gives none."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...runtime.signature import Signature, concrete_shape
 from ...schema import Model, Port, dims, ops
 from ...schema.base import NDArray
+from .sizes import usual_sizes
 from .trial import Stacked
 
-_BATCH = 3  # enough rows for ragged lengths
-_MOST_STEPS = 256
-_CHUNKS = 3
+CHUNKS = 3
+
+
+@dataclass(frozen=True)
+class Style:
+    """How the rows are filled. `longest` and `shortest` are shares of the padded length."""
+
+    longest: float = 1
+    shortest: float = 1 / 3
+    shuffled: bool = False
+    positive: bool = False
+    scale: float = 1
+
+
+SORTED = Style()
+# From what shows most faults to what most models accept. A full row hides a padded length taken for the longest one.
+NO_FULL_ROW = (Style(longest=0.75, shuffled=True), Style(longest=0.75), Style(longest=0.75, shortest=0.75))
+A_FULL_ROW = (Style(shuffled=True), SORTED, Style(shortest=0.75, positive=True), Style(shortest=1, positive=True))
 
 
 def draw_inputs(model: Model, signature: Signature) -> Stacked:
+    """At the usual sizes, and as most models accept them."""
+    return draw(model, signature, usual_sizes(signature), SORTED, CHUNKS if model.state_count else 1)
+
+
+def draw(model: Model, signature: Signature, sizes: Mapping[str, int], style: Style, calls: int) -> Stacked:
     rng = np.random.default_rng(0)
-    sizes = _choose_sizes(signature)
     padding_values = _padding_values(model)
     ports = signature.user_inputs
     shapes = [concrete_shape(port, sizes) for port in ports]
     steps = sizes.get("time") or min((shape[1] for shape in shapes if len(shape) > 1), default=1)
 
-    def draw(port: Port, shape: tuple[int, ...]) -> NDArray:
+    def one(port: Port, shape: tuple[int, ...]) -> NDArray:
         limits = [limit for limit in signature.limits if limit.input == port.name]
         highest = min((dims.fixed(dims.substitute(limit.highest, sizes)) for limit in limits), default=None)
         is_lengths = any(limit.meaning.startswith("lengths") for limit in limits)
         if is_lengths or (highest is None and len(shape) == 1 and port.dtype.startswith("int")):
-            return _falling_lengths(int(np.prod(shape)), highest or steps).reshape(shape)
+            return _lengths(int(np.prod(shape)), highest or steps, style).reshape(shape)
         x: NDArray
         if highest is not None:
             x = rng.integers(min(1, highest), highest + 1, shape)
+        elif port.dtype == "float32":
+            x = np.asarray(
+                style.scale * (rng.uniform(0.1, 0.9, shape) if style.positive else rng.standard_normal(shape))
+            )
         else:
-            x = rng.standard_normal(shape) if port.dtype == "float32" else np.ones(shape)
+            x = np.ones(shape)
         padding = 0 if highest is None and port.dtype != "float32" else padding_values.get(port.value)
         if padding is not None and len(shape) > 1 and (highest is None or 0 <= padding <= highest):
-            _pad_rows(x, padding, time_major=str(port.shape[0]) == "time")
+            rows = x.swapaxes(0, 1) if str(port.shape[0]) == "time" else x
+            for row, length in zip(rows, _lengths(len(rows), rows.shape[1], style)):
+                row[length:] = padding
         return x
 
-    chunks = range(_CHUNKS if model.state_count else 1)
-    return [np.stack([draw(port, shape) for _ in chunks]).astype(port.dtype) for port, shape in zip(ports, shapes)]
+    return [np.stack([one(port, shape) for _ in range(calls)]).astype(port.dtype) for port, shape in zip(ports, shapes)]
 
 
-def _choose_sizes(signature: Signature) -> Mapping[str, int]:
-    """The engine's usual sizes, with fewer rows and steps where its ranges and the model allow."""
-    usual = {axis: size for axis, (_, size, _) in signature.ranges.items()}
-    quick = {
-        axis: min(max(_BATCH if axis.endswith("batch") else min(size, _MOST_STEPS), low), high)
-        for axis, (low, size, high) in signature.ranges.items()
-    }
-    return quick if all(condition.holds(quick) for condition in signature.conditions) else usual
-
-
-def _falling_lengths(rows: int, longest: int) -> NDArray:
-    """Sorted, as packed sequences may require."""
-    return np.linspace(longest, max(longest // 3, 1), rows).round()
-
-
-def _pad_rows(x: NDArray, value: float, *, time_major: bool) -> None:
-    rows = x.swapaxes(0, 1) if time_major else x
-    lengths = _falling_lengths(len(rows) + (len(rows) == 1), rows.shape[1])[-len(rows) :]
-    for row, length in zip(rows, lengths):
-        row[int(length) :] = value
+def _lengths(rows: int, steps: int, style: Style) -> NDArray:
+    """Falling, as packed sequences may require, unless they are shuffled."""
+    longest, shortest = (max(int(steps * share), 1) for share in (style.longest, style.shortest))
+    falling = np.linspace(longest, shortest, rows).round().astype(np.int64)
+    return np.roll(falling, 1) if style.shuffled else falling
 
 
 def _padding_values(model: Model) -> dict[int, float]:

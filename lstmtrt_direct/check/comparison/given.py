@@ -26,7 +26,7 @@ def inputs_and_outputs(example_inputs: Any, expected: Any, io: PathLike | None) 
 
 
 def read_for_chunks(source: Any, example_inputs: Any, facts: Mapping[str, Any], *, streaming: bool) -> Model:
-    """Read the source. Only then is it known whether it has a state, and so whether inputs may come in chunks."""
+    """Read the source, unchecked. Only then is it known whether it has a state, so that inputs may come in chunks."""
     try:
         return read(source, example_inputs, **facts)
     except Error as error:

@@ -10,7 +10,8 @@ from ...schema.base import NDArray
 from ...schema.model import Output
 from ..diagnosis.mistake import Mistake, NodeRun
 from ..diagnosis.replay import replay
-from ..frameworks.runner import LayerResult
+from ..frameworks import framework_failures
+from ..frameworks.runner import CannotRun, LayerResult, SourceRunner
 from ..report.findings import Location, Suspect
 from .errors import difference, differences, flat_errors
 from .layers import Site
@@ -52,7 +53,17 @@ def _with_outputs(model: Model, values: Sequence[int]) -> Model:
     return model.model_copy(update={"graph": graph, "outputs": (*added, *model.outputs)})
 
 
-def locate_in_source(trial: Trial, results: Sequence[LayerResult], tolerance: float) -> Location | None:
+def locate(trial: Trial, expected: Stacked, source: SourceRunner | None, tolerance: float) -> Location | None:
+    """By the results of the source's own layers if it shows them, and otherwise by the outputs."""
+    try:
+        with framework_failures():
+            results = source.layer_results(trial.calls[0]) if source else ()
+    except CannotRun:
+        results = ()
+    return _locate_in_source(trial, results, tolerance) or _locate_from_outputs(trial, expected, tolerance)
+
+
+def _locate_in_source(trial: Trial, results: Sequence[LayerResult], tolerance: float) -> Location | None:
     """The first result of one of the source's own layers that no value of the reference reproduces."""
     for result in results:
         found = [
@@ -75,7 +86,7 @@ def _arrangements(trial: Trial) -> Iterator[NDArray]:
             yield from (y.swapaxes(0, 1), y[::-1].swapaxes(0, 1))
 
 
-def locate_from_outputs(trial: Trial, expected: Stacked, tolerance: float) -> Location | None:
+def _locate_from_outputs(trial: Trial, expected: Stacked, tolerance: float) -> Location | None:
     """With only outputs to go by: a layer is cleared when all the values that depend on it in one way agree."""
     sites = _outer_sites(trial)
     ours = trial.unpadded(trial.reference, expected)

@@ -1,6 +1,6 @@
 """The comparisons of a verification: the reference with the source, then our networks with the reference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,11 +11,10 @@ from ...system.backend import Precision
 from ..diagnosis import rounding
 from ..diagnosis.overflow import fp16_overflow
 from ..diagnosis.search import Effort, diagnose
-from ..frameworks import framework_failures
-from ..frameworks.runner import CannotRun, LayerResult, SourceRunner
+from ..frameworks.runner import SourceRunner
 from ..report.findings import Cause, Comparison, RunnerName
 from .errors import TOLERANCES, differences
-from .locating import locate_from_outputs, locate_in_runner, locate_in_source
+from .locating import locate, locate_in_runner
 from .trial import Stacked, Trial
 
 _TITLES = {"simulation": "Simulated network (on the CPU) and reference", "gpu": "GPU engine and reference"}
@@ -50,8 +49,7 @@ class Stages:
                 self.causes += causes
                 self.notes += [] if causes else _without_a_cause(effort, comparison)
                 if not only_rounding:
-                    inside = locate_in_source(trial, _layer_results(trial, source), comparison.tolerance)
-                    location = inside or locate_from_outputs(trial, expected, comparison.tolerance)
+                    location = locate(trial, expected, source, comparison.tolerance)
                     comparison = replace(comparison, first_difference=location)
         self.comparisons.append(comparison)
 
@@ -78,14 +76,6 @@ class Stages:
             self.notes.append(f"fp16 is safe for this model on these inputs, {how}.")
         elif self.precision == "fp16" and networks:
             self.notes.append("fp16 is not safe for this model on these inputs; verify with tf32 or fp32 instead.")
-
-
-def _layer_results(trial: Trial, source: SourceRunner | None) -> Sequence[LayerResult]:
-    try:
-        with framework_failures():
-            return source.layer_results(trial.calls[0]) if source else ()
-    except CannotRun:  # the outputs alone must then show the layer
-        return ()
 
 
 def _without_a_cause(effort: Effort, comparison: Comparison) -> list[str]:

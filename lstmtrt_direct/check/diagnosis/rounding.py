@@ -51,6 +51,13 @@ def roundings(trial: Trial, expected: Stacked) -> Iterator[Mistake]:
         yield Mistake(kind, finding, fix, dict.fromkeys(products, edit), dict.fromkeys(products, around))
 
 
+def rounded_throughout(trial: Trial, rounding: Rounding) -> Mistake:
+    """Every weight, and every float that a node takes or gives. Equal values stay equal, so masks are unharmed."""
+    paths = [path for path, _ in nodes_with_paths(trial.graph)]
+    edit, around = partial(_weights_rounded, rounding, True), partial(_operands_rounded, rounding, True)
+    return Mistake("", "", "", dict.fromkeys(paths, edit), dict.fromkeys(paths, around))
+
+
 def _weights_rounded(rounding: Rounding, biases: bool, op: ops.Op) -> ops.Op:
     if isinstance(op, ops.Recurrent | ops.CellStep):
         names = ["input_kernel", "recurrent_kernel", "projection", *(["bias", "reset_bias"] if biases else [])]
@@ -63,7 +70,7 @@ def _weights_rounded(rounding: Rounding, biases: bool, op: ops.Op) -> ops.Op:
 
 def _operands_rounded(rounding: Rounding, results_too: bool, node: NodeRun) -> Arrays:
     results = node.run([rounding(x) if x.dtype.kind == "f" else x for x in node.inputs])
-    return [rounding(y) for y in results] if results_too else results
+    return [rounding(y) if y.dtype.kind == "f" else y for y in results] if results_too else results
 
 
 def holds_fp16(outputs: Stacked) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from ..._errors import located, require
 from ...readers.formats import Format, detect, split_factory
 from ...schema import Model
-from .runner import CannotRun, SourceRunner
+from .runner import CannotRun, SourceFailed, SourceRunner
 
 
 def instantiated(source: Any) -> tuple[Any, tuple[str, ...]]:
@@ -27,10 +27,16 @@ def instantiated(source: Any) -> tuple[Any, tuple[str, ...]]:
         return call_factory(script, function), (os.path.abspath(script),)
 
 
+def is_program(source: Any) -> bool:
+    """Whether a source that `read` has accepted is code, which may be run, rather than data."""
+    if isinstance(source, str | os.PathLike):
+        return detect(Path(source)) in (Format.TORCHSCRIPT, Format.TORCH_EXPORT)
+    return not isinstance(source, Model | dict)
+
+
 def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> SourceRunner:
     """For a source that `read` has accepted. `examples` show how a module's arguments are nested."""
     from .keras import KerasRunner, load_keras
-    from .torch import TorchRunner, load_torch
 
     if isinstance(source, str | os.PathLike):
         path = Path(source)
@@ -39,12 +45,16 @@ def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[
             return KerasRunner(load_keras(path, file_format, facts))
         if file_format not in (Format.TORCHSCRIPT, Format.TORCH_EXPORT):
             raise CannotRun("this kind of file is read, but never run")
+        from .torch import load_torch
+
         source = load_torch(path, file_format)
     if isinstance(source, Model | dict):
         raise CannotRun("it has no code to run")
     if hasattr(source, "get_weights"):
         return KerasRunner(source)
-    return TorchRunner(source, examples, facts.get("submodule"))
+    from .torch import TorchRunner
+
+    return TorchRunner(source, examples, facts)
 
 
 @contextmanager
@@ -55,4 +65,4 @@ def framework_failures() -> Iterator[None]:
         raise
     except Exception as error:  # a framework, or the model's own code, may raise anything
         reason = " ".join(str(error).split())[:200]
-        raise CannotRun(f"its framework could not run it ({type(error).__name__}: {reason})") from error
+        raise SourceFailed(f"its framework could not run it ({type(error).__name__}: {reason})") from error

@@ -22,7 +22,7 @@ from ...readers.keras.config import is_keras_own
 from ...readers.keras.version import Version
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
-from .runner import CannotRun, LayerResult, leaves
+from .runner import CannotRun, LayerResult, SourceRunner, leaves
 
 # What a config holds besides layers, initialisers, regularisers and constraints.
 _PLAIN_ENTRIES = {
@@ -86,7 +86,7 @@ def _inert(entry: Any, harmless: set[str]) -> Any:
     return {key: _inert(part, harmless) for key, part in entry.items() if key != "compile_config"}
 
 
-class KerasRunner:
+class KerasRunner(SourceRunner):
     def __init__(self, model: Any) -> None:
         self._model = model
         self.description = str(live.version_of(model))

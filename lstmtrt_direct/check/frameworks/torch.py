@@ -2,93 +2,177 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
+from ...readers import holds_arrays
 from ...readers.formats import Format
+from ...readers.torch import files
+from ...readers.torch.borrowing import TensorCopies, borrowed
+from ...readers.torch.eager import uncompiled
+from ...readers.torch.modules import submodule_at
 from ...schema.base import NDArray
-from .runner import LayerResult, leaves
+from ...schema.host_arrays import to_numpy
+from .runner import FP32_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
+from .torch_hooks import NarrowestFloat, recording_recurrent_layers, returning_every_layer
+
+_TF32_BITS = 11
+_QUANTISED_BITS = 7
 
 
 def load_torch(path: Path, file_format: Format) -> Any:
     """These files are programs, and reading them has loaded them once already."""
-    from ...readers.torch import files
-
     return (files.load_script if file_format is Format.TORCHSCRIPT else files.load_exported)(path)
 
 
-class TorchRunner:
-    def __init__(self, source: Any, examples: tuple[Any, ...] | None, submodule: str | None) -> None:
-        from ...readers.torch.modules import submodule_at
+class TorchRunner(SourceRunner):
+    may_remember = True
 
-        self._torch = torch = import_module("torch")
-        self.description = f"PyTorch {torch.__version__} on the CPU"
-        self._examples = examples
+    def __init__(self, source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> None:
+        self._examples, self._keywords = examples, facts.get("constants") or {}
         if isinstance(source, torch.export.ExportedProgram):
-            self._module = source.module()
+            self._module: Any = _Call(source.module())
+        elif isinstance(source, torch.nn.Module):
+            module = submodule_at(source, facts.get("submodule"))
+            self._module = _Call(module) if isinstance(module, torch.jit.ScriptModule) else module
         else:
-            self._module = (
-                self._cpu_copy(submodule_at(source, submodule)) if isinstance(source, torch.nn.Module) else source
-            )
+            self._module = _Call(source)
+        self._portable = True  # on the CPU in true float32: on a GPU, cuDNN would use TF32
+        self._plain_numbers = True
 
-    def _cpu_copy(self, module: Any) -> Any:
-        """A copy for evaluation in true float32: on a GPU, cuDNN would use TF32."""
-        attributes = (item for each in module.modules() for item in vars(each).values())
-        # deepcopy refuses tensors that were computed from parameters, as weight_norm's are.
-        computed = {
-            id(item): item.detach().clone()
-            for item in leaves([item for item in attributes if not isinstance(item, dict)])
-            if isinstance(item, self._torch.Tensor) and not item.is_leaf
-        }
-        return copy.deepcopy(module, computed).cpu().float().eval()
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return f"PyTorch {torch.__version__} {'on the CPU' if self._portable else 'on the device of its weights'}"
 
     def run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
-        with self._torch.no_grad(), warnings.catch_warnings():
+        """Code that names a device or a type runs only where it is, and some takes a tensor for a number."""
+        first_way, failures = (self._portable, self._plain_numbers), []
+        for way in dict.fromkeys([first_way, *self._ways()]):
+            self._portable, self._plain_numbers = way
+            try:
+                return self._run(calls)
+            except Exception as error:  # the model's own code may raise anything
+                failures.append(error)
+        self._portable, self._plain_numbers = first_way
+        raise failures[0]
+
+    def _ways(self) -> list[tuple[bool, bool]]:
+        is_portable = self._placement() == (torch.device("cpu"), torch.float32)
+        has_numbers = any(map(_is_number, leaves(self._examples)))
+        return [(a, b) for a in (True, is_portable) for b in (True, not has_numbers)]
+
+    def _run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
+        device, dtype = (torch.device("cpu"), torch.float32) if self._portable else self._placement()
+        results = []
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")  # about the model's own style, which is not what is being checked
-            return [list(leaves(self._module(*self._arguments(call)))) for call in calls]
+            stack.enter_context(torch.no_grad())
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.enter_context(uncompiled())
+            snapshot = stack.enter_context(borrowed(self._module, TensorCopies(portable=self._portable)))
+            for call in calls:
+                before = snapshot.outline() if 0 < len(results) == len(calls) - 1 else None
+                outputs = self._module(*self._arguments(call, device, dtype), **self._keywords)
+                results.append([_on_host(y, copy=len(calls) > 1) for y in leaves(outputs)])
+            self.unsettled = before is not None and before != snapshot.outline()
+        return results
+
+    def _placement(self) -> tuple[Any, Any]:
+        """The device and the float type of its weights."""
+        tensors = (*self._module.parameters(), *self._module.buffers())
+        first = next((each for each in tensors if each.is_floating_point()), torch.empty(0, dtype=torch.float32))
+        return first.device, first.dtype
 
     def on_gpu(self, inputs: Sequence[NDArray], *, half: bool) -> Callable[[], Any]:
         """The bare call of a copy on the GPU, for timing."""
-        dtype = self._torch.half if half else self._torch.float
-        module = copy.deepcopy(self._module).to("cuda", dtype).requires_grad_(False)
-        return partial(
-            module, *self._arguments(inputs, lambda x: x.to("cuda", dtype if x.is_floating_point() else None))
-        )
+        dtype = torch.half if half else torch.float
+        # deepcopy refuses tensors that were computed from parameters, as weight_norm's are.
+        attributes = (item for each in self._module.modules() for item in vars(each).values())
+        computed = {
+            id(item): item.detach().clone()
+            for item in leaves([item for item in attributes if not isinstance(item, dict)])
+            if isinstance(item, torch.Tensor) and not item.is_leaf
+        }
+        module = copy.deepcopy(self._module, computed).eval().to("cuda", dtype).requires_grad_(False)
+        return partial(module, *self._arguments(inputs, "cuda", dtype), **self._keywords)
 
-    def _arguments(self, arrays: Sequence[NDArray], place: Callable[[Any], Any] = lambda x: x) -> Sequence[Any]:
-        tensors = [place(self._torch.tensor(x.copy())) for x in arrays]
-        return tensors if self._examples is None else [*_refilled(self._examples, iter(tensors))]
+    def _arguments(self, arrays: Sequence[NDArray], device: Any, float_type: Any) -> Sequence[Any]:
+        remaining = iter(arrays)
+
+        def like(example: Any) -> Any:
+            array = next(remaining)
+            if _is_number(example) and self._plain_numbers:
+                return array.item()
+            if array.dtype.kind == "i" and example is not None:
+                array = array.astype(to_numpy(example, "an example").dtype)
+            tensor = torch.from_numpy(np.array(array, order="C"))
+            # Lengths are wanted on the CPU, and an example that is a tensor shows whether these are.
+            place = example.device if isinstance(example, torch.Tensor) and not self._portable else device
+            return tensor.to(place, float_type if tensor.is_floating_point() else None)
+
+        return [_refilled(each, like) for each in self._examples] if self._examples else [like(None) for _ in arrays]
 
     def layer_results(self, inputs: Sequence[NDArray]) -> list[LayerResult]:
-        """A stack shows only its last sequence, but the final h of every layer and direction."""
-        results: list[LayerResult] = []
-
-        def record(name: str, module: Any, _: object, outputs: Any) -> None:
-            y, h = outputs[0], next(leaves(outputs[1]))
-            directions = ("forward", "backward")[: 1 + module.bidirectional]
-            for row, final in enumerate(h):
-                layer, side = divmod(row, len(directions))
-                label = f"{name}, layer {layer}" if module.num_layers > 1 else name
-                if layer == module.num_layers - 1 and isinstance(y, self._torch.Tensor):
-                    half = y.chunk(len(directions), -1)[side].numpy()
-                    results.append(LayerResult(label, directions[side], half, int(module.batch_first)))
-                results.append(LayerResult(label, directions[side], final.numpy(), None))
-
-        for name, module in getattr(self._module, "named_modules", list)():
-            if isinstance(module, self._torch.nn.RNNBase):
-                module.register_forward_hook(partial(record, name or type(module).__name__))
-        self.run([inputs])
+        with recording_recurrent_layers(self._module) as results:
+            self._run([inputs])
         return results
 
+    def significant_bits(self, inputs: Sequence[NDArray]) -> int:
+        if any("_packed_params" in name or "_all_weight_values" in name for name, _ in self._module.named_modules()):
+            return _QUANTISED_BITS
+        with NarrowestFloat() as seen:
+            self._run([inputs])
+        on_gpu = not self._portable and self._placement()[0].type != "cpu"
+        return min(seen.bits, _TF32_BITS if on_gpu else FP32_BITS)
 
-def _refilled(nest: Any, tensors: Iterator[Any]) -> Any:
-    """The examples' nest, with the next tensor in the place of each array."""
+    @contextmanager
+    def probed(self) -> Iterator[Probe]:
+        if isinstance(self._module, _Call):
+            raise CannotRun("hooks do not see into a scripted or exported program")
+        with returning_every_layer(self._module) as places:
+            yield Probe(self._module, self, places)
+
+
+class _Call(torch.nn.Module):  # type: ignore[misc]
+    """A scripted or exported program, as the part of a module that can be replaced by a copy."""
+
+    def __init__(self, program: Any) -> None:
+        super().__init__()
+        self.program = program
+
+    def train(self, mode: bool = True) -> "_Call":
+        if isinstance(self.program, torch.jit.ScriptModule):  # an exported one has its mode built in
+            self.program.train(mode)
+        return self
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        # A scripted nn.LSTM has only its overloads, of which the first takes a tensor.
+        method = self.program if hasattr(self.program, "forward") else getattr(self.program, "forward__0", self.program)
+        return method(*arguments, **keywords)
+
+
+def _is_number(example: Any) -> bool:
+    return type(example) in (bool, int, float)
+
+
+def _on_host(output: Any, *, copy: bool) -> NDArray:
+    """A later call may write to the tensor that an earlier one returned."""
+    array = to_numpy(output, "an output of the source")
+    return array.copy() if copy else array
+
+
+def _refilled(nest: Any, like: Callable[[Any], Any]) -> Any:
+    """The examples' nest, with a new value in the place of each array."""
     if isinstance(nest, dict):
-        return {key: _refilled(part, tensors) for key, part in nest.items()}
-    if isinstance(nest, tuple | list) and any(hasattr(leaf, "shape") for leaf in leaves(nest)):
-        parts = [_refilled(part, tensors) for part in nest]
+        return {key: _refilled(part, like) for key, part in nest.items()}
+    if isinstance(nest, tuple | list) and holds_arrays(nest):
+        parts = [_refilled(part, like) for part in nest]
         return type(nest)(*parts) if hasattr(nest, "_fields") else type(nest)(parts)
-    return nest if nest is None else next(tensors)
+    return nest if nest is None else like(nest)

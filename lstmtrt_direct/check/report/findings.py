@@ -30,6 +30,8 @@ class Difference:
     absolute_error: float | None = None
     error_by_step: tuple[float, ...] = ()
     remark: str = ""
+    noise: float | None = None  # the scaled error that rounding alone can cause, where that excused a value
+    undecided: float = 0  # the share of the values that rounding alone changes beyond recognition
 
     @property
     def cells(self) -> tuple[str, ...]:

@@ -117,7 +117,7 @@ def run_module(module: Any, dispatcher: Dispatcher, arguments: Sequence[Any]) ->
     recorder = Recorder(dispatcher)
     arguments = [recorder.outward(each) for each in arguments]
     try:
-        with torch.no_grad(), _uncompiled(), _scripts_followed(recorder), recorder:
+        with torch.no_grad(), uncompiled(), _scripts_followed(recorder), recorder:
             result = module(*arguments)
     except Error:
         raise
@@ -142,7 +142,7 @@ def _unwrapped_result(recorder: Recorder, result: Any) -> Any:
     return recorder.inward(result)
 
 
-def _uncompiled() -> AbstractContextManager[object]:
+def uncompiled() -> AbstractContextManager[object]:
     """Parts under torch.compile run as plain Python. Where nothing is compiled, the slow import is spared."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 

@@ -1,10 +1,7 @@
 """Live modules, ScriptModules and exported programs."""
 
-import copy
 import inspect
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +10,7 @@ import torch
 from ..._errors import Error
 from ...schema import Model
 from ..request import Facts, Request
+from .borrowing import borrowed_for_reading
 from .constants import Constants
 from .eager import CodeFailure, run_module
 from .exported import recorded_examples, run_exported, user_inputs
@@ -46,9 +44,9 @@ def read_module(module: Any, request: Request) -> Model:
 
 def _read_eager(module: Any, examples: Sequence[Any], why_fixed: str | None = None) -> Model:
     source = f"PyTorch module {type(module).__name__}"
-    program = Program(partial(run_module, module), _names(module, examples), Constants.of(module), source, why_fixed)
-    with _borrowed(module):
-        return program.read(examples)
+    names = _names(module, examples)
+    with borrowed_for_reading(module):
+        return Program(partial(run_module, module), names, Constants.of(module), source, why_fixed).read(examples)
 
 
 def submodule_at(module: Any, path: str | None) -> Any:
@@ -82,29 +80,6 @@ def _names(module: Any, examples: Sequence[Any]) -> list[str]:
         wanted = ", ".join(signature.parameters)
         raise Error(f"forward takes ({wanted}), but there are {len(examples)} example input(s)") from None
     return [name for name, each in signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-
-
-@contextmanager
-def _borrowed(root: Any) -> Iterator[None]:
-    """Put a module in evaluation mode, and afterwards undo that and whatever its forward has assigned."""
-    modules = [each for each in root.modules() if not isinstance(each, torch.jit.ScriptModule)]
-    attributes = [dict(vars(each)) for each in modules]
-    held = [item for each in attributes for item in each.values() if type(item) in (dict, OrderedDict, list, set)]
-    contents = [copy.copy(item) for item in held]
-    try:
-        for module in modules:
-            module.training = False
-            if isinstance(module, torch.nn.RNNBase):
-                # These ask for the batch as a plain number, and for addresses. The translation checks the shapes.
-                module.check_forward_args = module.flatten_parameters = lambda *args: None
-        yield
-    finally:
-        for module, saved in zip(modules, attributes):
-            vars(module).clear()
-            vars(module).update(saved)
-        for item, content in zip(held, contents):
-            item.clear()
-            (item.extend if isinstance(item, list) else item.update)(content)
 
 
 def _read_script_module(module: Any, request: Request) -> Model:

@@ -1,0 +1,177 @@
+"""Running a source beside its translation, on inputs that it accepts."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._errors import Error
+from ...runtime.signature import Signature
+from ...schema import Model
+from ...schema.base import NDArray
+from ..frameworks import framework_failures
+from ..frameworks.runner import FP32_BITS, CannotRun, SourceFailed, SourceRunner
+from ..report.findings import Difference
+from .drawing import A_FULL_ROW, NO_FULL_ROW, Style, draw
+from .errors import TOLERANCES
+from .noise import is_undecided, judged
+from .sizes import small_sizes
+from .trial import Stacked, Trial, stacked
+
+MANY_CALLS = 64
+_ORDER = (0, 1, 1, 0, *np.random.default_rng(0).integers(0, 2, MANY_CALLS - 4))  # in which two inputs take turns
+_FEW_CALLS = 4
+_LOUD = Style(scale=30)  # saturates the gates, so that a chaotic layer follows its input
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A trial, with what the source gave for it."""
+
+    trial: Trial
+    runner: SourceRunner
+    expected: Stacked
+    unsettled: bool
+
+    @classmethod
+    def of(cls, trial: Trial, runner: SourceRunner) -> "Sample":
+        with framework_failures():
+            expected = _stacked_like(trial, runner.run(trial.calls))
+        return cls(trial, runner, expected, runner.unsettled)
+
+    @cached_property
+    def differences(self) -> tuple[Difference, ...]:
+        return judged(self.trial, self.trial.reference, self.expected, TOLERANCES["fp32"], self._bits)
+
+    @property
+    def ok(self) -> bool:
+        return all(each.ok for each in self.differences)
+
+    def _bits(self) -> int:
+        with suppress(CannotRun), framework_failures():
+            return self.runner.significant_bits(self.trial.calls[0])
+        return FP32_BITS
+
+    @property
+    def is_outside_domain(self) -> bool:
+        """Whether the inputs are none that the model is meant for, though it did not raise."""
+        if any(np.isnan(y).any() for y in self.expected):
+            return True
+        if self.ok:
+            return False
+        values = self.trial.values
+        too_long = (
+            values[node.inputs[1]].max() > len(values[node.inputs[0]]) for node in self.trial.nodes_with_lengths
+        )
+        return any(too_long) or any(np.isnan(each).any() for each in values.values())
+
+
+def _stacked_like(trial: Trial, calls: list[list[NDArray]]) -> Stacked:
+    """Where the source stops early and the translation pads, the padding is taken from the translation."""
+    pads = any(note.kind == "changed" and "padded" in note.text for note in trial.model.notes)
+    if pads and all(len(outputs) == len(trial.names) for outputs in calls):
+        calls = [
+            [_filled(np.asarray(y), ours[index]) for y, ours in zip(outputs, trial.reference)]
+            for index, outputs in enumerate(calls)
+        ]
+    shapes = [[np.shape(y) for y in outputs] for outputs in calls]
+    if odd := next((index for index, each in enumerate(shapes) if each != shapes[0]), None):
+        return stacked([calls[odd]] * len(calls))  # which then differs, as the source's calls do from each other
+    return stacked(calls)
+
+
+def _filled(theirs: NDArray, ours: NDArray) -> NDArray:
+    if theirs.ndim != ours.ndim or theirs.shape == ours.shape or any(np.greater(theirs.shape, ours.shape)):
+        return theirs
+    filled = ours.astype(np.result_type(theirs, np.float32) if ours.dtype.kind == "f" else ours.dtype)
+    filled[tuple(map(slice, theirs.shape))] = theirs
+    return filled
+
+
+class Sampler:
+    """`examples` are one call's. They give the values of scalars, such as flags, which no shape would suggest."""
+
+    def __init__(self, model: Model, runner: SourceRunner, examples: Sequence[NDArray] | None) -> None:
+        self._model, self._runner, self._examples = model, runner, examples
+        self._signature = Signature.of(model)
+        self.rejection: CannotRun = SourceFailed("no sizes were found that suit it")
+
+    def small(self) -> Iterator[Sample]:
+        """Drawn inputs at two small sizes, and the examples if the source takes neither or they decide nothing."""
+        decided = False
+        all_sizes = small_sizes(self._model, self._signature)
+        has_variants = self._runner.may_remember or len(all_sizes) > 1
+        for index, sizes in enumerate((all_sizes * 2)[: 1 + has_variants]):
+            sample = self.drawn(sizes, A_FULL_ROW if index else (*NO_FULL_ROW, *A_FULL_ROW), in_a_row=not decided)
+            if sample:
+                decided = decided or not is_undecided(sample.differences)
+                yield sample
+        if decided:
+            yield from self._with_flags_turned(all_sizes[0])
+            return
+        for sample in self._last_resorts(all_sizes):
+            if sample:
+                yield sample
+                if not is_undecided(sample.differences):
+                    return
+
+    def _last_resorts(self, all_sizes: Sequence[Mapping[str, int]]) -> Iterator[Sample | None]:
+        given = self._examples is not None and len(self._examples) == len(self._signature.user_inputs)
+        if self._examples and given:
+            sizes = self._signature.sizes([x.shape for x in self._examples])
+            if sizes not in all_sizes:
+                yield self.drawn(sizes, A_FULL_ROW, in_a_row=True)
+            yield self._first_accepted([[np.stack([x, x]) for x in self._examples]], in_a_row=True)
+        yield from (self.drawn(sizes, [_LOUD], in_a_row=True) for sizes in all_sizes[:1])
+
+    def _with_flags_turned(self, sizes: Mapping[str, int]) -> Iterator[Sample]:
+        for position, port in enumerate(self._signature.user_inputs):
+            if port.dtype == "bool" and not port.shape:
+                draws = (self._draw(sizes, style) for style in A_FULL_ROW)
+                turned = ([~x if index == position else x for index, x in enumerate(inputs)] for inputs in draws)
+                yield from filter(None, [self._first_accepted(turned, in_a_row=False)])
+
+    def drawn(self, sizes: Mapping[str, int], styles: Iterable[Style], *, in_a_row: bool) -> Sample | None:
+        return self._first_accepted((self._draw(sizes, style) for style in styles), in_a_row=in_a_row)
+
+    def _draw(self, sizes: Mapping[str, int], style: Style) -> Stacked:
+        inputs = draw(self._model, self._signature, sizes, style, 2)
+        return like_examples(inputs, self._examples)
+
+    def _first_accepted(self, draws: Iterable[Stacked], *, in_a_row: bool) -> Sample | None:
+        """Each draw holds two calls."""
+        remembers = in_a_row and self._runner.may_remember
+        count = _FEW_CALLS if remembers else 2 if self._model.state_count else 1
+        tried: list[Stacked] = []
+        for inputs in draws:
+            if any(all(map(np.array_equal, inputs, earlier)) for earlier in tried):
+                continue
+            tried.append(inputs)
+            try:
+                sample = self._sample(inputs, count)
+                if sample.is_outside_domain:
+                    raise SourceFailed("it computes NaN or reads past the end of a sequence")
+                return self._sample(inputs, MANY_CALLS) if remembers and sample.unsettled and sample.ok else sample
+            except SourceFailed as failure:
+                self.rejection = failure
+        return None
+
+    def _sample(self, inputs: Stacked, count: int) -> Sample:
+        try:
+            trial = Trial(self._model, [x[list(_ORDER[:count])] for x in inputs], self._signature)
+        except Error as error:  # examples stand for shapes and types, and may hold any values
+            raise SourceFailed(str(error)) from error
+        return Sample.of(trial, self._runner)
+
+
+def like_examples(inputs: Stacked, examples: Sequence[NDArray] | None) -> Stacked:
+    """Drawn inputs with the examples' scalars, and with integers that fit the examples' types."""
+
+    def like(x: NDArray, example: NDArray) -> NDArray:
+        if not example.ndim:
+            return np.full_like(x, example)
+        return np.minimum(x, min(np.iinfo(example.dtype).max, 2**31 - 1)) if example.dtype.kind in "iu" else x
+
+    return list(map(like, inputs, examples)) if examples and len(examples) == len(inputs) else inputs

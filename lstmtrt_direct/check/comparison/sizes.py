@@ -1,0 +1,75 @@
+"""The sizes at which a model is tried."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from ...runtime.signature import Signature
+from ...schema import Model, dims
+from ...schema.dims import Symbolic
+
+AxisSizes: TypeAlias = dict[str, int]
+
+_BATCH = 3  # enough rows for ragged lengths
+_FEW_STEPS = 5
+_MOST_STEPS = 256
+_INNER_STEPS = 3  # to be left after strides and pooling, so that a recurrence shows
+_NEARBY = 12
+
+
+def is_batch(axis: str) -> bool:
+    return axis.endswith("batch")
+
+
+def usual_sizes(signature: Signature) -> AxisSizes:
+    """The engine's usual sizes, with fewer rows and steps where its ranges and the model allow."""
+    usual = {axis: size for axis, (_, size, _) in signature.ranges.items()}
+    quick = {
+        axis: min(max(_BATCH if is_batch(axis) else min(size, _MOST_STEPS), low), high)
+        for axis, (low, size, high) in signature.ranges.items()
+    }
+    return quick if _holds(signature, quick) else usual
+
+
+def small_sizes(model: Model, signature: Signature) -> list[AxisSizes]:
+    """Two small sizes for each open axis, as far as the model allows. No two axes are alike if that can be helped."""
+    axes = model.open_axes
+    known = dict(model.example_sizes) if set(axes) <= set(model.example_sizes) else _any_sizes(axes, signature)
+    if known is None:
+        return []
+    derived = {size for each in model.types().values() for size in each.shape if isinstance(size, Symbolic)}
+    floors = {size: min(_INNER_STEPS, _at(size, known)) for size in derived if not size.name}
+
+    def resized(least: Mapping[str, int]) -> AxisSizes:
+        sizes = dict(known)
+        for axis in axes:
+            for size in _candidates(least[axis], known[axis]):
+                tried = {**sizes, axis: size}
+                if _holds(signature, tried) and all(_at(each, tried) >= floor for each, floor in floors.items()):
+                    sizes = tried
+                    break
+        return sizes
+
+    first = resized({axis: 2 if is_batch(axis) else _FEW_STEPS + index for index, axis in enumerate(axes)})
+    second = resized({axis: size + (1 if is_batch(axis) else 3) for axis, size in first.items()})
+    return [first] if first == second else [first, second]
+
+
+def _any_sizes(axes: Iterable[str], signature: Signature) -> AxisSizes | None:
+    """Sizes that suit a model which was read without examples, with room for some strides."""
+    for size in (*range(32, 32 + _NEARBY), *(2**power for power in range(6, 18)), *range(31, 0, -1)):
+        if _holds(signature, sizes := {axis: 2 if is_batch(axis) else size for axis in axes}):
+            return sizes
+    return None
+
+
+def _candidates(least: int, known: int) -> list[int]:
+    spread = {*(2**power for power in range(4, 18)), known // 4, known // 2, known, known + 1, 2 * known}
+    return sorted({*range(least, least + _NEARBY), *(size for size in spread if least <= size <= 2 * known)})
+
+
+def _at(size: dims.Dim, sizes: Mapping[str, int]) -> int:
+    return dims.fixed(dims.substitute(size, sizes))
+
+
+def _holds(signature: Signature, sizes: Mapping[str, int]) -> bool:
+    return all(condition.holds(sizes) for condition in signature.conditions)

@@ -1,0 +1,89 @@
+"""The check that `read` makes of a live model: its translation must give what the model itself gives."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .. import readers
+from .._errors import AssumptionWarning, Error, Unsupported
+from ..schema import Model
+from ..schema.model import Note
+from .comparison.errors import TOLERANCES, scaled_errors
+from .comparison.locating import locate
+from .comparison.noise import is_undecided
+from .comparison.sampling import Sample, Sampler
+from .comparison.trial import Trial
+from .frameworks import framework_failures, source_runner
+from .frameworks.runner import CannotRun
+
+
+def checked(model: Model, source: Any, example_inputs: Any, facts: Mapping[str, Any]) -> Model:
+    """The model that was read from `source`, with a note of whatever the comparison could not settle."""
+    examples = readers.example_tuple(example_inputs)
+    try:
+        with framework_failures():
+            runner = source_runner(source, examples, facts)
+        sampler, samples = Sampler(model, runner, readers.flat_examples(example_inputs)), []
+        for sample in sampler.small():
+            if not sample.ok:
+                raise Unsupported(_described(sample, examples, facts))
+            samples.append(sample)
+        if not samples:
+            raise sampler.rejection
+        if all(is_undecided(each.differences) for each in samples):
+            raise CannotRun("rounding alone changes its outputs beyond recognition")
+    except CannotRun as reason:
+        text = f"The translation was not compared with the model itself, since {reason}."
+        warnings.warn(f"{text} Give lt.verify real inputs and outputs.", AssumptionWarning, stacklevel=3)
+        return model.model_copy(update={"notes": (*model.notes, Note(kind="assumed", text=text))})
+    return model
+
+
+def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> str:
+    trial, call = sample.trial, _first_wrong_call(sample)
+    worst = next(each for each in sample.differences if not each.ok)
+    how = worst.remark if worst.absolute_error is None else f"is off by up to {worst.absolute_error:.2g}"
+    when = f"from call {call + 1} on" if call else f"on inputs {Trial(trial.model, [x[:1] for x in trial.given])}"
+    where = _first_layer(sample, call, examples, facts)
+    return (
+        f"the translation differs from the model itself{f', first {where}' if where else ''}: "
+        f"{when}, output {worst.name!r} {how}. {_advice(sample, call, examples)} check=False skips this comparison"
+    )
+
+
+def _first_wrong_call(sample: Sample) -> int:
+    for call in range(len(sample.trial.calls)):
+        for ours, theirs in zip(sample.trial.reference, sample.expected):
+            if ours.shape != theirs.shape or (scaled_errors(ours[call], theirs[call]) > TOLERANCES["fp32"]).any():
+                return call
+    return 0
+
+
+def _first_layer(sample: Sample, call: int, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> str:
+    """The source is read and run once more, with every layer's results as its outputs."""
+    with suppress(Error), framework_failures(), warnings.catch_warnings(), sample.runner.probed() as probe:
+        warnings.simplefilter("ignore")  # they have been given once
+        stated = {name: value for name, value in facts.items() if name not in ("inputs", "outputs", "submodule")}
+        probed = readers.read(probe.source, examples, **stated)
+        inside = Sample.of(Trial(probed, [x[: call + 1] for x in sample.trial.given]), probe.runner)
+        for place, found in zip(probe.places, inside.differences):
+            if not found.ok:
+                return place
+    location = locate(sample.trial, sample.expected, sample.runner, TOLERANCES["fp32"])
+    return f"{location.relation} {' or '.join(map(str, location.layers))}" if location else ""
+
+
+def _advice(sample: Sample, call: int, examples: tuple[Any, ...] | None) -> str:
+    if not sample.runner.may_remember:
+        return "Look there for a setting that was changed after the layer was made, or a registered translation."
+    if call:
+        return "So it keeps state or is random; make forward take the state as an argument and return it."
+    if any(np.isscalar(each) for each in examples or ()):
+        return "A Python number or flag among the examples becomes a tensor; give it in constants= to keep it as it is."
+    return (
+        "Look there for a test such as `type(x) is ...` (isinstance works), a caught exception, "
+        "or a write to memory that two tensors share."
+    )

@@ -1,0 +1,221 @@
+"""The Python state that a module's code can reach, saved so that what a call does to it can be undone."""
+
+import operator
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+_LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "lstmtrt_direct"} - {"argparse"}
+_PLAIN = (bool, int, float, str, bytes, type(None))
+# A module may refer to its trainer, and through that to a whole data set.
+_MOST_OBJECTS = 200_000
+_MOST_ENTRIES = 10_000
+_LARGEST_ARRAY = 1 << 24
+
+Entries = dict[Any, Any]
+
+
+class Holder:
+    """Something mutable, seen as entries by key."""
+
+    def __init__(self, read: Callable[[], Entries], write: Callable[[Entries], None]) -> None:
+        self.read, self.write = read, write
+        self.saved = read()
+
+    @property
+    def changed(self) -> bool:
+        now = self.read()
+        return len(now) != len(self.saved) or not all(
+            key == old_key and item is old for (key, item), (old_key, old) in zip(now.items(), self.saved.items())
+        )
+
+
+class Snapshot:
+    """`own` holds the module's attributes at any depth, and `shared` the globals and closures that its code names."""
+
+    def __init__(self, module: Any) -> None:
+        self.own: list[Holder] = []
+        self.shared: list[Holder] = []
+        self._arrays: list[tuple[Any, Any]] = []
+        self._seen: dict[int, Any] = {}
+        self._functions: list[FunctionType] = []
+        self._walk([module], self.own)
+        for function in self._functions:  # which grows meanwhile
+            holders = list(_variables_of(function))
+            self.shared += holders
+            self._walk([item for holder in holders for item in holder.saved.values()], self.shared)
+
+    def restore(self) -> None:
+        """What is shared is put back only if it has come to hold a tensor or a size, since others may use it too."""
+        for holder in self.own:
+            if holder.changed:
+                holder.write(holder.saved)
+        for holder in self.shared:
+            if holder.changed:
+                before = set(map(id, _keys_and_items(holder.saved)))
+                if holds(
+                    torch.Tensor | torch.SymInt, [x for x in _keys_and_items(holder.read()) if id(x) not in before]
+                ):
+                    holder.write(holder.saved)
+        for array, saved in self._arrays:
+            if array.shape == saved.shape and array.tobytes() != saved.tobytes():
+                array[...] = saved
+
+    def outline(self) -> list[Any]:
+        """The state without the entries of its tensors. It changes while a model counts calls or collects results."""
+        return [[_outline(item) for item in holder.read().values()] for holder in (*self.own, *self.shared)]
+
+    def _walk(self, roots: Iterable[Any], found: list[Holder]) -> None:
+        waiting = deque(roots)
+        while waiting and len(self._seen) < _MOST_OBJECTS:
+            item = waiting.popleft()
+            if type(item) in _PLAIN or id(item) in self._seen:
+                continue
+            self._seen[id(item)] = item
+            if type(item) is FunctionType:
+                self._functions += [item] if _is_users(item) else []
+            elif type(item) is np.ndarray and item.flags.writeable and item.nbytes <= _LARGEST_ARRAY:
+                self._arrays += [(item, item.copy())] if found is self.own else []
+            holder = _holder_of(item)
+            found += [holder] if holder else []
+            waiting += _parts_of(item)
+            if holder and len(holder.saved) <= _MOST_ENTRIES:
+                waiting += holder.saved.values()
+
+
+def holds(kind: Any, items: Iterable[Any], depth: int = 4) -> bool:
+    """Whether an object of this kind is among the items, or within a few levels of them."""
+    for item in items:
+        if issubclass(type(item), kind):
+            return True
+        if depth and type(item) not in _PLAIN and not isinstance(item, type):
+            holder = _holder_of(item)
+            if holds(kind, [*_parts_of(item), *(_keys_and_items(holder.saved) if holder else ())], depth - 1):
+                return True
+    return False
+
+
+def _keys_and_items(entries: Entries) -> list[Any]:
+    return [*entries, *entries.values()]
+
+
+def _outline(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return [_outline(part) for part in item]
+    if isinstance(item, torch.Tensor):
+        return item.tolist() if item.numel() == 1 and not item.is_floating_point() else item.shape
+    if isinstance(item, list | dict | deque):
+        return len(item)
+    return repr(item) if type(item) in _PLAIN else type(item)
+
+
+def _is_users(definition: Any) -> bool:
+    """Of a class or a function. Every package counts but Python's own, PyTorch and NumPy."""
+    name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
+    return str(name).partition(".")[0] not in _LIBRARIES
+
+
+def _parts_of(item: Any) -> Iterable[Any]:
+    """What an object refers to for good."""
+    kind = type(item)
+    if issubclass(kind, tuple):
+        return item[:_MOST_ENTRIES]
+    if issubclass(kind, type):
+        return item.__bases__ if _is_users(item) else ()
+    if kind is partial:
+        return item.func, item.args, item.keywords
+    if kind is MethodType:
+        return item.__func__, item.__self__
+    if kind is property:
+        return (item.fget,)
+    if kind is FunctionType:  # a decorator, such as torch.no_grad(), hides the user's function
+        return item.__defaults__, vars(item).get("__wrapped__")
+    if kind in (staticmethod, classmethod):
+        return (item.__func__,)
+    if issubclass(kind, torch.Tensor | torch.jit.ScriptModule):
+        return ()
+    if issubclass(kind, torch.nn.Module | SimpleNamespace) or _is_users(kind):
+        return kind, getattr(item, "__dict__", None)
+    return ()
+
+
+def _holder_of(item: Any) -> Holder | None:
+    kind = type(item)
+    if issubclass(kind, dict):
+        return Holder(lambda: dict(item.items()), partial(_write_dict, item))
+    if issubclass(kind, list | deque):
+        return Holder(lambda: dict(enumerate(item)), lambda entries: _refill(item, item.extend, entries))
+    if issubclass(kind, set):
+        return Holder(lambda: {id(each): each for each in item}, lambda entries: _refill(item, item.update, entries))
+    if issubclass(kind, type):
+        return _attributes(item, lambda: _class_attributes(item)) if _is_users(item) else None
+    if _is_users(kind) and (slots := _slots(kind)):
+        return _attributes(item, lambda: {name: getattr(item, name) for name in slots if hasattr(item, name)})
+    return None
+
+
+def _slots(kind: type) -> list[str]:
+    declaring = [base for base in kind.__mro__ if vars(base).get("__slots__")]
+    return [name for base in declaring for name, each in vars(base).items() if type(each) is MemberDescriptorType]
+
+
+def _class_attributes(kind: type) -> Entries:
+    return {name: item for name, item in vars(kind).items() if not name.startswith("__") or name == "__call__"}
+
+
+def _refill(container: Any, fill: Callable[[Iterable[Any]], None], entries: Entries) -> None:
+    container.clear()
+    fill(entries.values())
+
+
+def _write_dict(target: Any, entries: Entries) -> None:
+    if len(target) != len(entries) or not all(map(operator.is_, target, entries)):
+        target.clear()
+    for key, item in entries.items():
+        target[key] = item
+
+
+def _attributes(owner: Any, read: Callable[[], Entries]) -> Holder:
+    """Set past any __setattr__, which a frozen class would refuse."""
+    base: Any = type if isinstance(owner, type) else object
+
+    def write(entries: Entries) -> None:
+        now = read()
+        for name in now.keys() - entries.keys():
+            base.__delattr__(owner, name)
+        for name, item in entries.items():
+            if name not in now or now[name] is not item:
+                base.__setattr__(owner, name, item)
+
+    return Holder(read, write)
+
+
+def _variables_of(function: FunctionType) -> Iterator[Holder]:
+    """Its closure, and the globals that its code names, also as attributes of the Python modules that it names."""
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the cell is empty
+            yield _cell(cell)
+    names = _names_in(function.__code__)
+    named = [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [vars(each) for each in named if type(each) is ModuleType and _is_users(each)]
+    for namespace in (function.__globals__, *modules):
+        yield from (_variable(namespace, name) for name in names if name in namespace)
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
+def _cell(cell: CellType) -> Holder:
+    return Holder(lambda: {0: cell.cell_contents}, lambda entries: setattr(cell, "cell_contents", entries[0]))
+
+
+def _variable(namespace: dict[str, Any], name: str) -> Holder:
+    return Holder(lambda: {name: namespace.get(name)}, namespace.update)
