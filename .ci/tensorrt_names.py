@@ -27,6 +27,7 @@ HOLDERS = {
 GUARDED = {
     "has_rnn_v2": {"has_implicit_batch_dimension"},
     "has_kernel_cache": {"create_runtime_config", "create_runtime_cache", "set_runtime_cache"},
+    "has_cumulative": {"add_cumulative", "CumulativeOperation", "CUMULATIVE", "ICumulativeLayer"},
     "create_network": {"EXPLICIT_BATCH"},
     "create_config": {"FP16", "set_compute_capability", "num_compute_capabilities", "ComputeCapability"},
     "add_cast": {"set_output_type"},

@@ -1,17 +1,14 @@
 """Operations on several values, and those that several readers put together from ops."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal
 
-from .._errors import Error, Unsupported
+from .._errors import Error
 from . import dims, ops
 from .builder import Builder
 from .cell import Cell
 from .dims import Dim
 from .value import Operand, Value, promoted
-
-_MOST_PICKS = 64
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
@@ -75,21 +72,6 @@ def tile(x: Value, axis: int, count: Dim) -> Value:
     axis = x.axis(axis)
     front, back = x.shape[:axis], x.shape[axis:]
     return x.unsqueeze(axis).broadcast(*front, count, *back).reshape(*front, count * back[0], *back[1:])
-
-
-def top_indices(x: Value, k: int, axis: int = -1) -> Value:
-    """Where the k largest entries are, the largest first. Of equal entries, the earlier comes first."""
-    if not 1 <= k <= _MOST_PICKS:
-        raise Unsupported(f"the top {k} entries are asked for; 1 to {_MOST_PICKS} can be picked")
-    length = x.shape[x.axis(axis)]
-    x.builder.sizes.require(length, ">=", k, f"the top {k} entries are picked")
-    # Infinite entries are raised a little, so that they still beat those already picked.
-    scores = x.cast("float").move(axis, -1).binary("max", -3.4e38)
-    picks = []
-    for _ in range(k):
-        picks.append(scores.argmax(-1, keep=True))
-        scores = where(arange(x.builder, length).equal(picks[-1]), -math.inf, scores)
-    return concat(picks, -1).move(-1, axis)
 
 
 def recurrent(

@@ -35,7 +35,7 @@ def top_k(net: Network, op: ops.TopK, inputs: Sequence[Value], result: TensorTyp
     x = net.widened(inputs[0]).move(op.axis, -1)
     keys = x.reshape(dims.product(x.shape[:-1]), x.shape[-1])
     if not op.largest:
-        keys = -keys if keys.kind == "float" else -1 - keys
+        keys = arrays.in_reverse_order(keys)
     if op.k == 1:
         order = keys.argmax(1, keep=True)
     elif net.backend.has_general_top_k and net.largest(op.k) <= _MAX_K:

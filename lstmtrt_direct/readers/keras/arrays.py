@@ -2,17 +2,16 @@
 
 import inspect
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._errors import Error, Unsupported
-from ...schema import Activation, Dim, Value, compose, dims
-from ...schema.activation import TANH
+from ...schema import Dim, Value, arrays, compose, dims
 from ...schema.base import Kind, kind_of
 from ...schema.dims import Symbolic
-from ...schema.ops.elementwise import BinaryName, UnaryName
 from ...schema.ops.reductions import ReduceName
 from .nests import leaves
 
@@ -35,7 +34,7 @@ def attempt(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs
         raise Error(f"{name} cannot take the arguments {repr([*args, *kwargs.values()])[:200]}") from error
 
 
-def _values(*items: Any) -> list[Value]:
+def values(*items: Any) -> list[Value]:
     """Numbers, arrays and sizes as Values, beside the Value among them."""
     builder = next((each.builder for each in leaves(list(items)) if isinstance(each, Value)), None)
     if builder is None:
@@ -54,18 +53,8 @@ def _sizes(shape: Any) -> list[Dim]:
     return [size if isinstance(size, Symbolic) else int(size) for size in sizes]
 
 
-def _binary(function: BinaryName, *, swap: bool = False, negate: bool = False) -> Callable[..., Value]:
-    def apply(x1: Any, x2: Any) -> Value:
-        a, b = _values(x2, x1) if swap else _values(x1, x2)
-        if function in ("and", "or", "xor"):
-            a, b = a.cast("bool"), b.cast("bool")
-        return ~a.binary(function, b) if negate else a.binary(function, b)
-
-    return apply
-
-
-def _unary(function: UnaryName) -> Callable[..., Value]:
-    return lambda x: (x if function in ("neg", "abs", "sign") else x.cast("float")).unary(function)
+def _binary(function: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    return lambda x1, x2: function(*values(x1, x2))
 
 
 def _reduction(function: ReduceName, kind: Kind | None = None) -> Callable[..., Value]:
@@ -78,11 +67,6 @@ def _reduction(function: ReduceName, kind: Kind | None = None) -> Callable[..., 
 def _variance(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Value:
     centred = x - x.reduce("mean", axes_of(x, axis), keep=True)
     return (centred * centred).reduce("mean", axes_of(x, axis), keepdims)
-
-
-def _clip(x: Value, x_min: Any, x_max: Any) -> Value:
-    x = x if x_min is None else x.binary("max", x_min)
-    return x if x_max is None else x.binary("min", x_max)
 
 
 def _expand_dims(x: Value, axis: int | Sequence[int]) -> Value:
@@ -98,14 +82,6 @@ def _squeeze(x: Value, axis: Axes = None) -> Value:
     return x.squeeze(
         *([index for index, size in enumerate(x.shape) if size == 1] if axis is None else axes_of(x, axis))
     )
-
-
-def _tile(x: Value, repeats: Any) -> Value:
-    counts = _sizes(repeats)
-    x = x.reshape(*[1] * (len(counts) - x.rank), *x.shape)
-    for axis, count in enumerate(counts, x.rank - len(counts)):
-        x = x if count == 1 else compose.tile(x, axis, count)
-    return x
 
 
 def _flip(x: Value, axis: Axes = None) -> Value:
@@ -127,31 +103,16 @@ def _split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) ->
         return [x.slice(axis, start, stop) for start, stop in itertools.pairwise(edges)]
     if indices_or_sections < 1 or dims.fixed(length) % indices_or_sections:
         raise Error(f"an axis of size {length} does not split into {indices_or_sections} equal parts")
-    size = length // indices_or_sections
-    return [x.narrow(axis, index * size, size) for index in range(indices_or_sections)]
+    return arrays.split(x, [length // indices_or_sections] * indices_or_sections, axis)
 
 
 def _get_item(x: Value, key: Any) -> Value:
-    """Basic indexing. A slice may be a dict, as Keras saves it."""
-    keys = list(key) if isinstance(key, tuple | list) else [key]
-    named = sum(each is not None and each is not ... for each in keys)
-    axis = 0
-    for each in keys:
-        if isinstance(each, dict):
-            each = slice(each.get("start"), each.get("stop"), each.get("step"))
-        if each is ...:
-            axis += x.rank - axis - named
-        elif each is None:
-            x, axis = x.unsqueeze(axis), axis + 1
-        elif isinstance(each, slice):
-            start, stop = (None if end is None else _sizes(end)[0] for end in (each.start, each.stop))
-            step = 1 if each.step is None else dims.fixed(_sizes(each.step)[0])
-            x, axis, named = x.slice(axis, start, stop, step), axis + 1, named - 1
-        elif isinstance(each, int | np.integer | Symbolic) and not isinstance(each, bool):
-            x, named = x.index(axis, _sizes(each)[0]), named - 1
-        else:
-            raise Unsupported(f"an index is {each!r}; only integers, slices, None and ... are supported")
-    return x
+    """Keras saves a tuple of indices as a list, and a slice as a dict."""
+
+    def entry(saved: Any) -> Any:
+        return slice(saved.get("start"), saved.get("stop"), saved.get("step")) if isinstance(saved, dict) else saved
+
+    return arrays.subscript(x, tuple(map(entry, key if isinstance(key, tuple | list) else [key])))
 
 
 def _cast(x: Value, dtype: Any) -> Value:
@@ -169,49 +130,31 @@ def _filled_like(number: int) -> Callable[..., Value]:
 
 
 def _matmul(x1: Any, x2: Any) -> Value:
-    a, b = _values(x1, x2)
+    a, b = values(x1, x2)
     return a @ b
 
 
 def _dot(x1: Any, x2: Any) -> Value:
-    if not 1 <= _values(x1, x2)[1].rank <= 2:
+    if not 1 <= values(x1, x2)[1].rank <= 2:
         raise Unsupported("dot takes a vector or a matrix on its right; use matmul")
     return _matmul(x1, x2)
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": _binary("add"),
-    "subtract": _binary("sub"),
-    "multiply": _binary("mul"),
-    "divide": _binary("div"),
-    "floor_divide": _binary("floor_div"),
-    "power": _binary("pow"),
-    "maximum": _binary("max"),
-    "minimum": _binary("min"),
-    "equal": _binary("equal"),
-    "not_equal": _binary("equal", negate=True),
-    "less": _binary("less"),
-    "greater": _binary("less", swap=True),
-    "less_equal": _binary("less", swap=True, negate=True),
-    "greater_equal": _binary("less", negate=True),
-    "logical_and": _binary("and"),
-    "logical_or": _binary("or"),
-    "logical_xor": _binary("xor"),
-    "logical_not": lambda x: ~x.cast("bool"),
-    "negative": _unary("neg"),
-    "absolute": _unary("abs"),
-    "sign": _unary("sign"),
-    "log": _unary("log"),
-    "sqrt": _unary("sqrt"),
-    "sin": _unary("sin"),
-    "cos": _unary("cos"),
-    "floor": _unary("floor"),
-    "ceil": _unary("ceil"),
-    "square": lambda x: x * x,
-    "exp": lambda x: x.cast("float").activate(Activation(name="exp")),
-    "tanh": lambda x: x.cast("float").activate(TANH),
-    "clip": _clip,
-    "where": lambda condition, x1, x2: compose.where(*_values(condition, x1, x2)),
+    **{"absolute" if name == "abs" else name: each for name, each in (arrays.ELEMENTWISE | arrays.TESTS).items()},
+    **{name: _binary(each) for name, each in arrays.COMPARISONS.items()},
+    "add": _binary(operator.add),
+    "subtract": _binary(operator.sub),
+    "multiply": _binary(operator.mul),
+    "divide": _binary(operator.truediv),
+    "floor_divide": _binary(operator.floordiv),
+    "remainder": _binary(arrays.remainder),
+    "power": _binary(arrays.power),
+    "arctan2": _binary(arrays.arctan2),
+    "maximum": _binary(lambda a, b: a.binary("max", b)),
+    "minimum": _binary(lambda a, b: a.binary("min", b)),
+    "clip": lambda x, x_min, x_max: arrays.clip(x, x_min, x_max),
+    "where": lambda condition, x1, x2: compose.where(*values(condition, x1, x2)),
     "matmul": _matmul,
     "dot": _dot,
     "sum": _reduction("sum"),
@@ -229,11 +172,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "swapaxes": lambda x, axis1, axis2: x.swap(axis1, axis2),
     "expand_dims": _expand_dims,
     "squeeze": _squeeze,
-    "concatenate": lambda xs, axis=0: compose.concat(_values(*xs), axis),
-    "stack": lambda xs, axis=0: compose.stack(_values(*xs), axis),
+    "concatenate": lambda xs, axis=0: compose.concat(values(*xs), axis),
+    "stack": lambda xs, axis=0: compose.stack(values(*xs), axis),
     "split": _split,
     "flip": _flip,
-    "tile": _tile,
+    "tile": lambda x, repeats: arrays.tile(x, _sizes(repeats)),
     "repeat": lambda x, repeats, axis: compose.repeat(x, axis, *_sizes(repeats)),
     "broadcast_to": _broadcast_to,
     "ones_like": _filled_like(1),

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from ..._errors import Unsupported
-from ...schema import Builder, Cell, Dim, Value, compose, dims, ops
+from ...schema import Builder, Cell, Dim, Value, arrays, compose, ops
 from ...schema.base import Kind, TensorType
 from ...schema.op import Op
 from ...schema.sizes import Sizes
@@ -50,9 +50,7 @@ class TopK(Pending):
     abstract: ClassVar[bool] = True
 
     def lower(self, value: Value) -> Value:
-        (x,) = value.inputs
-        order = compose.top_indices(x, dims.fixed(value.shape[-1]))
-        return order if port_of(value) else x.take_along(order, -1)
+        return arrays.top_k(value.inputs[0], value.shape[-1])[port_of(value)]
 
 
 class BeamChoices(Unavailable):
@@ -93,8 +91,8 @@ class Reverse(Pending):
         x, *lengths = value.inputs
         if self.batch_axis is None:
             return x.flip(self.axis)
-        time = along(compose.arange(value.builder, x.shape[self.axis]), self.axis, x.rank)
-        length = along(lengths[0], self.batch_axis, x.rank)
+        time = arrays.along(compose.arange(value.builder, x.shape[self.axis]), self.axis, x.rank)
+        length = arrays.along(lengths[0], self.batch_axis, x.rank)
         return x.take_along(compose.where(time < length, length - 1 - time, time), self.axis)
 
 
@@ -103,11 +101,7 @@ class GatherNd(Pending):
 
     def lower(self, value: Value) -> Value:
         table, indices = value.inputs
-        depth = table.rank - (value.rank - indices.rank + 1)
-        flat = indices.index(-1, 0)
-        for axis in range(1, depth):
-            flat = flat * table.shape[axis] + indices.index(-1, axis)
-        return table.reshape(-1, *table.shape[depth:]).take(flat)
+        return arrays.gather_nd(table, indices)
 
 
 class BlockLstm(Pending):
@@ -126,11 +120,6 @@ class BlockLstm(Pending):
 
 def unavailable(builder: Builder, kind: Kind, shape: Sequence[Dim], why: str) -> Value:
     return builder.apply(Unavailable(types=(TensorType(kind=kind, shape=tuple(shape)),), why=why))[0]
-
-
-def along(vector: Value, axis: int, rank: int) -> Value:
-    """A vector, shaped to broadcast along one axis of a tensor of that rank."""
-    return vector.reshape(*(vector.shape[0] if each == axis else 1 for each in range(rank)))
 
 
 def uniform(value: Value) -> float | None:

@@ -113,6 +113,10 @@ class _Widening:
                 inputs = [self._masked(x, shape, op.axes, _NEUTRAL[op.function])]
             case ops.Softmax() | ops.ArgMax():
                 inputs = [self._masked(x, shape, [op.axis], -math.inf)]
+            case ops.TopK():
+                inputs = [self._masked(x, shape, [op.axis], -math.inf if op.largest else math.inf)]
+            case ops.CumSum():
+                inputs = [self._masked(x, shape, [op.axis], 0)]
             case ops.MatMul():
                 inputs = [
                     self._masked(each, its, [each.rank - 1 - n], 0) for n, (each, its) in enumerate(zip(inputs, shapes))

@@ -32,7 +32,12 @@ def argsort(x: Value, axis: int = -1, *, descending: bool = False) -> Value:
 
 
 def argmin(x: Value, axis: int, keep: bool = False) -> Value:
-    return (-x if x.kind == "float" else -1 - x).argmax(axis, keep)  # the lowest integer has no negative
+    return in_reverse_order(x).argmax(axis, keep)
+
+
+def in_reverse_order(x: Value) -> Value:
+    """Keys that are largest where x is smallest."""
+    return -x if x.kind == "float" else -1 - x  # the lowest integer has no negative
 
 
 def _numbers(x: Value) -> Value:

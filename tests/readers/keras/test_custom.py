@@ -54,7 +54,7 @@ def test_numpy_means_the_same_on_tensors(expression, lambda_file):
         (lambda x: np.sum(x, 1, np.float64), "too many positional"),
         (lambda x: x if x.sum() > 0 else -x, "a branch depends"),
         (lambda x: np.asarray(x), "not known until the model runs"),
-        (lambda x: x[:, [0, 1]], "only integers, slices"),
+        (lambda x: x[x > 0], "a boolean mask"),
         (lambda x: x.cumsum(), "AttributeError"),
         (lambda x: 3, "returned 3"),
     ],

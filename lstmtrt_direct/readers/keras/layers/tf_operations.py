@@ -8,6 +8,7 @@ from pydantic import field_validator
 
 from ...._errors import Unsupported
 from ....schema import Activation, Value, dims
+from ....schema.arrays import split
 from ....schema.dims import Symbolic
 from .. import arrays
 from ..call import Context
@@ -41,9 +42,7 @@ def _matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = F
 def _split(x: Value, num_or_size_splits: int | list[int], axis: int = 0) -> Any:
     if isinstance(num_or_size_splits, int):
         return arrays.FUNCTIONS["split"](x, num_or_size_splits, axis)
-    rest = x.shape[x.axis(axis)] - sum(size for size in num_or_size_splits if size != -1)
-    sizes = [rest if size == -1 else size for size in num_or_size_splits]
-    return [x.narrow(axis, sum(sizes[:index]), size) for index, size in enumerate(sizes)]
+    return split(x, num_or_size_splits, axis)
 
 
 # Those that NumPy lacks, or that differ from NumPy's function of the same name.
@@ -62,7 +61,6 @@ _OWN: dict[str, Callable[..., Any]] = {
     "leaky_relu": lambda x, alpha=0.2: x.activate(Activation(name="leaky_relu", alpha=alpha)),
     "gelu": lambda x, approximate=False: x.activate(Activation(name="gelu_tanh" if approximate else "gelu")),
     "l2_normalize": lambda x, axis: unit_length(x, arrays.axes_of(x, axis)),
-    "rsqrt": lambda x: 1.0 / x.unary("sqrt"),
     "squared_difference": lambda x, y: (x - y) * (x - y),
 }
 

@@ -4,10 +4,8 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-import numpy as np
-
 from ...._errors import Unsupported
-from ....schema import Activation, Value, compose, dims
+from ....schema import Activation, Value, arrays, compose, dims
 from ....schema.activation import RELU, SELU, SIGMOID, TANH
 from ....schema.base import kind_of
 from ..declared import port_type, type_name
@@ -22,35 +20,21 @@ _ACTIVATIONS = {
     "Softplus": Activation(name="softplus"), "Softsign": Activation(name="softsign"),
     "swish_f32": Activation(name="silu"),
 }  # fmt: skip
-_UNARY: dict[str, Callable[[Value], Value]] = {
-    "Neg": operator.neg,
-    "LogicalNot": operator.invert,
-    "Abs": lambda x: x.unary("abs"),
-    "IsFinite": lambda x: x.unary("abs") < np.inf,
-    "Sign": lambda x: x.unary("sign"),
-    "Log": lambda x: x.unary("log"),
-    "Log1p": lambda x: (x + 1).unary("log"),
-    "Expm1": lambda x: x.activate(_EXP) - 1,
-    "Sqrt": lambda x: x.unary("sqrt"),
-    "Rsqrt": lambda x: 1 / x.unary("sqrt"),
-    "Square": lambda x: x * x,
-    "Reciprocal": lambda x: 1 / x,
-    "Inv": lambda x: 1 / x,
-    "Erf": lambda x: x.unary("erf"),
-    "Sin": lambda x: x.unary("sin"),
-    "Cos": lambda x: x.unary("cos"),
-    "Floor": lambda x: x.unary("floor"),
-    "Ceil": lambda x: x.unary("ceil"),
-    "Rint": lambda x: x.unary("round"),
-    "Round": lambda x: x if x.kind == "int" else x.unary("round"),
-}
+_NUMPY_NAMES = {"Neg": "negative", "Inv": "reciprocal", "Rint": "round", "LogicalNot": "logical_not"}
+_UNARY = {
+    name: (arrays.ELEMENTWISE | arrays.TESTS)[_NUMPY_NAMES.get(name, name.lower())]
+    for name in (
+        *_NUMPY_NAMES, "Abs", "Ceil", "Cos", "Cosh", "Erf", "Expm1", "Floor", "IsFinite", "IsInf", "IsNan", "Log",
+        "Log1p", "Reciprocal", "Round", "Rsqrt", "Sign", "Sin", "Sinh", "Sqrt", "Square", "Tan",
+    )
+}  # fmt: skip
 
 
 def _truncated_quotient(a: Value, b: Value) -> Value:
     sizes = [known(a), known(b)]
     if all(each is not None and all(dims.bounds(size)[0] >= 0 for size in each.flat) for each in sizes):
         return a // b
-    return a.unary("abs") // b.unary("abs") * a.unary("sign") * b.unary("sign")
+    return arrays.truncated_quotient(a, b)
 
 
 def _squared_difference(a: Value, b: Value) -> Value:
@@ -67,19 +51,13 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "Div": lambda a, b: _truncated_quotient(a, b) if a.kind == "int" else a / b,
     "DivNoNan": lambda a, b: compose.where(b.equal(0), 0, a / compose.where(b.equal(0), 1, b)),
     "FloorDiv": operator.floordiv,
-    "FloorMod": lambda a, b: a - a // b * b,
-    "Pow": lambda a, b: (a**b).unary("round").cast("int") if a.kind == "int" else a**b,
+    "FloorMod": arrays.remainder,
+    "Pow": arrays.power,
     "Minimum": lambda a, b: a.binary("min", b),
     "Maximum": lambda a, b: a.binary("max", b),
     "SquaredDifference": _squared_difference,
-    "Less": operator.lt,
-    "Greater": operator.gt,
-    "GreaterEqual": lambda a, b: ~(a < b),
-    "LessEqual": lambda a, b: ~(a > b),
-    "Equal": Value.equal,
-    "NotEqual": lambda a, b: ~a.equal(b),
-    "LogicalAnd": operator.and_,
-    "LogicalOr": operator.or_,
+    "Atan2": arrays.arctan2,
+    **{name.title().replace("_", ""): each for name, each in arrays.COMPARISONS.items() if name != "logical_xor"},
 }
 
 

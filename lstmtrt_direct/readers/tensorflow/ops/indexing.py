@@ -1,8 +1,8 @@
 """Slices and lookups."""
 
 from ...._errors import Unsupported
-from ....schema import Dim, Value, compose
-from ..pending import GatherNd, along
+from ....schema import Dim, Value, arrays, compose
+from ..pending import GatherNd
 from ..shapes import known, known_size, number_in, sizes_in
 from .table import Call, translates
 
@@ -17,24 +17,15 @@ def strided_slice(call: Call, x: Value, begin: Value, end: Value, strides: Value
     def bound(mask: str, bounds: Value, position: int) -> Dim | None:
         return None if flagged(mask, position) else sizes_in(bounds.index(0, position), "a slice's bound")[0]
 
-    axis = 0
-    for position, step in enumerate(steps):
-        if flagged("ellipsis", position):
-            axis = x.rank - sum(not flagged("new_axis", later) for later in range(position + 1, len(steps)))
-        elif flagged("new_axis", position):
-            x, axis = x.unsqueeze(axis), axis + 1
-        elif flagged("shrink_axis", position):
-            x = _entry(x, axis, begin.index(0, position))
-        else:
-            first, stop = bound("begin", begin, position), bound("end", end, position)
-            x, axis = x.slice(axis, first, stop, call.builder.sizes.fix(step, "it is a stride")), axis + 1
-    return x
+    def entry(position: int) -> object:
+        if flagged("ellipsis", position) or flagged("new_axis", position):
+            return ... if flagged("ellipsis", position) else None
+        if flagged("shrink_axis", position):
+            index = begin.index(0, position)
+            return index if (size := known_size(index)) is None else size
+        return slice(bound("begin", begin, position), bound("end", end, position), steps[position])
 
-
-def _entry(x: Value, axis: int, index: Value) -> Value:
-    if (size := known_size(index)) is not None:
-        return x.index(axis, size)
-    return x.take(compose.where(index < 0, index + x.shape[x.axis(axis)], index), axis)
+    return arrays.subscript(x, tuple(map(entry, range(len(steps)))))
 
 
 @translates("Slice")
@@ -56,13 +47,7 @@ def gather(call: Call, table: Value, indices: Value, axis: Value | None = None) 
     batch_axes = call.attr("batch_dims", 0)
     batch_axes += indices.rank if batch_axes < 0 else 0
     position = batch_axes if axis is None else table.axis(number_in(axis, "the axis"))
-    if not batch_axes:
-        return table.take(indices, position)
-    if position != batch_axes:
-        raise Unsupported("a batched gather must look along the axis that follows its batch axes")
-    rest = table.shape[position + 1 :]
-    spread = indices.reshape(*indices.shape[:position], -1, *[1] * len(rest))
-    return table.take_along(spread, position).reshape(*indices.shape, *rest)
+    return arrays.gather(table, indices, position, batch_axes)
 
 
 @translates("GatherNd")
@@ -74,9 +59,8 @@ def gather_nd(call: Call, table: Value, indices: Value) -> Value:
 
 @translates("OneHot")
 def one_hot(call: Call, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    axis = indices.axis(call.attr("axis", -1), extra=1)
-    classes = compose.arange(call.builder, *sizes_in(depth, "the depth"))
-    return compose.where(indices.unsqueeze(axis).equal(along(classes, axis, indices.rank + 1)), on, off)
+    (classes,) = sizes_in(depth, "the depth")
+    return arrays.one_hot(indices, classes, call.attr("axis", -1), on, off)
 
 
 @translates("ListDiff")

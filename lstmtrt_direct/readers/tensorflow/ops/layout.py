@@ -1,10 +1,8 @@
 """Ops that rearrange entries."""
 
-from typing import Literal
-
 from ...._errors import Error, Unsupported
 from ...._limits import MAX_NODES, check_limit
-from ....schema import Dim, Value, compose
+from ....schema import Value, arrays, compose
 from ..graph import IDENTITIES
 from ..pending import Reverse, uniform
 from ..shapes import number_in, numbers_in, sizes_in
@@ -69,24 +67,12 @@ def unpack(call: Call, x: Value) -> list[Value]:
 def split(call: Call, axis: Value, x: Value) -> list[Value]:
     along, count = x.axis(number_in(axis, "the axis")), call.attr("num_split")
     check_limit("the number of outputs", count, MAX_NODES)
-    return _parts(x, along, [x.shape[along] // count] * count)
+    return arrays.split(x, [x.shape[along] // count] * count, along)
 
 
 @translates("SplitV")
 def split_v(call: Call, x: Value, sizes: Value, axis: Value) -> list[Value]:
-    along, widths = x.axis(number_in(axis, "the axis")), sizes_in(sizes, "the sizes of the parts")
-    rest = x.shape[along] - sum(width for width in widths if width != -1)
-    return _parts(x, along, [rest if width == -1 else width for width in widths])
-
-
-def _parts(x: Value, axis: int, widths: list[Dim]) -> list[Value]:
-    x.builder.sizes.same(x.shape[axis], sum(widths), "the size of the split axis and the sum of its parts")
-    parts = []
-    start: Dim = 0
-    for width in widths:
-        parts.append(x.narrow(axis, start, width))
-        start += width
-    return parts
+    return arrays.split(x, sizes_in(sizes, "the sizes of the parts"), number_in(axis, "the axis"))
 
 
 @translates("Tile")
@@ -96,12 +82,7 @@ def tile(call: Call, x: Value, multiples: Value) -> Value:
         raise Error(f"{len(counts)} multiples do not fit a tensor of shape {x.shape}")
     if x.array is not None and x.kind == "float" and x.rank > 1 and x.shape[0] == 1:  # a learned initial state
         counts[0] = call.reading.loosened(counts[0])
-    for axis, count in enumerate(counts):
-        if x.shape[axis] == 1:
-            x = x.broadcast(*x.shape[:axis], count, *x.shape[axis + 1 :])
-        elif count != 1:
-            x = compose.tile(x, axis, count)
-    return x
+    return arrays.tile(x, counts)
 
 
 @translates("BroadcastTo")
@@ -111,14 +92,12 @@ def broadcast_to(call: Call, x: Value, shape: Value) -> Value:
 
 @translates("Pad", "PadV2", "MirrorPad")
 def pad(call: Call, x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    mode: Literal["constant", "reflect"] = "reflect" if call.node.op == "MirrorPad" else "constant"
+    mode = call.attr("mode", "REFLECT").lower() if call.node.op == "MirrorPad" else "constant"
     number = 0.0 if fill is None else uniform(fill)
-    if number is None or call.attr("mode", "REFLECT") != "REFLECT":
-        raise Unsupported("padding must be a constant or a reflection")
+    if number is None:
+        raise Unsupported("the value to pad with must be a constant")
     widths = sizes_in(paddings, "the padding")
-    for axis, before, after in zip(range(x.rank), widths[::2], widths[1::2], strict=True):
-        x = compose.pad(x, axis, before, after, mode, number)
-    return x
+    return arrays.pad(x, dict(zip(range(x.rank), zip(widths[::2], widths[1::2]), strict=True)), mode, number)
 
 
 @translates("ReverseV2", "Reverse")

@@ -7,8 +7,8 @@ import numpy as np
 from ...._errors import Unsupported
 from ...._limits import check_tensor_size
 from ....schema import Dim, Value, compose, dims, ops
+from ....schema.arrays import along
 from ....schema.base import NDArray
-from ..pending import along
 from ..shapes import numbers_in, sizes_in
 from .table import Call, translates
 

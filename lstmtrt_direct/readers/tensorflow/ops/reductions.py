@@ -1,7 +1,7 @@
 """Ops that look along whole axes."""
 
 from ...._errors import Unsupported
-from ....schema import Value, compose
+from ....schema import Value, arrays, compose
 from ....schema.base import TensorType
 from ....schema.ops.reductions import ReduceName
 from ..pending import TopK
@@ -23,7 +23,7 @@ def reduce(call: Call, x: Value, axes: Value) -> Value:
 
 @translates("ArgMax", "ArgMin")
 def argmax(call: Call, x: Value, axis: Value) -> Value:
-    return (x if call.node.op == "ArgMax" else -x).argmax(number_in(axis, "the axis"))
+    return (x if call.node.op == "ArgMax" else arrays.in_reverse_order(x)).argmax(number_in(axis, "the axis"))
 
 
 @translates("TopKV2")
@@ -41,10 +41,5 @@ def softmax(call: Call, x: Value) -> Value:
 
 @translates("Cumsum")
 def cumsum(call: Call, x: Value, axis: Value) -> Value:
-    """A product with a triangle of ones."""
-    along = number_in(axis, "the axis")
-    target = compose.arange(call.builder, x.shape[x.axis(along)])
-    source = target.unsqueeze(1)
-    lead = source - target if call.attr("reverse", False) else target - source
-    triangle = lead > (0 if call.attr("exclusive", False) else -1)
-    return (x.move(along, -1) @ triangle).move(-1, along).cast(x.kind)
+    exclusive, reverse = call.attr("exclusive", False), call.attr("reverse", False)
+    return arrays.cumsum(x, number_in(axis, "the axis"), exclusive=exclusive, reverse=reverse)

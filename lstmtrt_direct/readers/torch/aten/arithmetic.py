@@ -1,57 +1,15 @@
 """Arithmetic, entry by entry."""
 
-import math
 from collections.abc import Callable
 
-from ....schema import Activation, Value, compose, dims
+from ....schema import Value, arrays, dims
 from ..context import Context
 from ..table import Group
 
 op = Group("Arithmetic")
 
 
-def exp(x: Value) -> Value:
-    return x.activate(Activation(name="exp"))
-
-
-def _log1p(x: Value) -> Value:
-    # The correction term restores what rounding 1 + x loses, which is all of a tiny x.
-    near = 1 + x
-    return near.unary("log") - compose.where(x.unary("abs") < 0.5, (near - 1 - x) / near, 0.0)
-
-
-def _expm1(x: Value) -> Value:
-    return compose.where(x.unary("abs") < 1e-2, x * (1 + x * (1 / 2 + x / 6)), exp(x) - 1)
-
-
-_OF_FLOATS: dict[str, Callable[[Value], Value]] = {
-    "cos": lambda x: x.unary("cos"),
-    "cosh": lambda x: (exp(x) + exp(-x)) / 2,
-    "erf": lambda x: x.unary("erf"),
-    "exp": exp,
-    "exp2": lambda x: exp(x * math.log(2)),
-    "expm1": _expm1,
-    "log": lambda x: x.unary("log"),
-    "log10": lambda x: x.unary("log") / math.log(10),
-    "log1p": _log1p,
-    "log2": lambda x: x.unary("log") / math.log(2),
-    "reciprocal": lambda x: 1 / x,
-    "rsqrt": lambda x: 1 / x.unary("sqrt"),
-    "sin": lambda x: x.unary("sin"),
-    "sinh": lambda x: (_expm1(x) - _expm1(-x)) / 2,
-    "sqrt": lambda x: x.unary("sqrt"),
-    "tan": lambda x: x.unary("sin") / x.unary("cos"),
-}
-_OF_NUMBERS: dict[str, Callable[[Value], Value]] = {
-    "abs": lambda x: x.unary("abs"),
-    "ceil": lambda x: x.unary("ceil") if x.kind == "float" else x,
-    "floor": lambda x: x.unary("floor") if x.kind == "float" else x,
-    "neg": lambda x: -x,
-    "round": lambda x: x.unary("round") if x.kind == "float" else x,
-    "sign": lambda x: x.unary("sign"),
-    "square": lambda x: x * x,
-    "trunc": lambda x: x.unary("sign") * x.unary("abs").unary("floor") if x.kind == "float" else x,
-}
+_NUMPY_NAMES = {"atan": "arctan", "neg": "negative"}
 
 
 def register_unary(group: Group, name: str, formula: Callable[[Value], Value], *, floats: bool) -> None:
@@ -60,8 +18,8 @@ def register_unary(group: Group, name: str, formula: Callable[[Value], Value], *
         return formula(x.cast("float") if floats else x)
 
 
-for _name, _formula in (_OF_FLOATS | _OF_NUMBERS).items():
-    register_unary(op, _name, _formula, floats=_name in _OF_FLOATS)
+for _name in sorted({*arrays.ELEMENTWISE, *_NUMPY_NAMES} - {"tanh"}):  # that one is among the activations
+    register_unary(op, _name, arrays.ELEMENTWISE[_NUMPY_NAMES.get(_name, _name)], floats=False)
 
 
 def scaled(x: Value, factor: Value | None) -> Value:
@@ -94,7 +52,7 @@ def div(cx: Context, x: Value, other: Value, *, rounding_mode: str | None = None
         return x / other
     if rounding_mode == "floor" or all(_is_size(cx, each) for each in (x, other)):
         return x // other
-    return x.unary("sign") * other.unary("sign") * (x.unary("abs") // other.unary("abs"))
+    return arrays.truncated_quotient(x, other)
 
 
 def _is_size(cx: Context, value: Value) -> bool:
@@ -109,7 +67,7 @@ def floor_divide(cx: Context, x: Value, other: Value) -> Value:
 
 @op("remainder")
 def remainder(cx: Context, x: Value, other: Value) -> Value:
-    return x - (x // other) * other
+    return arrays.remainder(x, other)
 
 
 @op("fmod")
@@ -119,14 +77,12 @@ def fmod(cx: Context, x: Value, other: Value) -> Value:
 
 @op("pow")
 def power(cx: Context, x: Value, exponent: Value) -> Value:
-    integers = "float" not in (x.kind, exponent.kind)
-    x = x if integers else x.cast("float")
-    number = exponent.array.item() if exponent.array is not None and exponent.rank == 0 else None
-    if number in (1, 2, 3, 4):  # a product is exact, also for a negative base
-        return math.prod([x] * (int(number) - 1), start=x)
-    if number == 0.5:
-        return x.unary("sqrt")
-    return (x**exponent).unary("round").cast("int") if integers else x**exponent
+    return arrays.power(x, exponent)
+
+
+@op("atan2", "arctan2")
+def atan2(cx: Context, x: Value, other: Value) -> Value:
+    return arrays.arctan2(x, other)
 
 
 @op("maximum")
@@ -141,8 +97,7 @@ def minimum(cx: Context, x: Value, other: Value) -> Value:
 
 @op("clamp", "clip", "clamp_min")
 def clamp(cx: Context, x: Value, min: Value | None = None, max: Value | None = None) -> Value:
-    x = x if min is None else x.binary("max", min)
-    return x if max is None else x.binary("min", max)
+    return arrays.clip(x, min, max)
 
 
 @op("clamp_max")

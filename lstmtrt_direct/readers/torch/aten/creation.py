@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ....schema import Dim, Value, compose, dims
+from ....schema import Dim, Value, arrays, compose, dims
 from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
 from ..tensor import DEFAULT_DTYPE, TracedTensor
 from .indexing import fitted
-from .logic import diagonals
 from .types import converted
 
 op = Group("New tensors")
@@ -105,7 +104,7 @@ def linspace(cx: Context, start: Value, end: Value, steps: Dim, *, dtype: str | 
 
 @op("eye")
 def eye(cx: Context, n: Dim, m: Dim | None = None, *, dtype: str | None = None) -> TracedTensor:
-    return _typed(cx, diagonals(cx, n, n if m is None else m).equal(0), dtype or "float32")
+    return _typed(cx, arrays.diagonals(cx.builder, n, n if m is None else m).equal(0), dtype or "float32")
 
 
 @op("fill")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...._errors import Error, Unsupported
-from ....schema import Dim, Value, compose, dims, ops
+from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..table import Group
@@ -25,16 +25,7 @@ def take(cx: Context, x: Value, indices: Value, axis: int) -> Value:
 
 
 def _from_front(cx: Context, indices: Value, length: Dim) -> Value:
-    if indices.kind != "int":
-        raise Unsupported("a boolean mask selects a number of entries that depends on the data; use where instead")
-    if indices.array is not None and indices.array.size:
-        needed = max(int(indices.array.max()) + 1, -int(indices.array.min()))
-        cx.sizes.require(length, ">=", needed, "an index must lie inside its axis")
-        if indices.array.min() >= 0:
-            return indices
-    if indices in cx.inverses or (indices.node and isinstance(indices.node.op, ops.Range)):
-        return indices
-    return compose.where(indices < 0, indices + length, indices)
+    return indices if indices in cx.inverses else arrays.from_front(indices, length)
 
 
 @op("select", sharing="view")
@@ -93,10 +84,7 @@ def narrow(cx: Context, x: Value, dim: int, start: Dim, length: Dim) -> Value:
 
 @op("unfold", sharing="view")
 def unfold(cx: Context, x: Value, dimension: int, size: int, step: int) -> Value:
-    axis = x.axis(dimension)
-    cx.sizes.require(x.shape[axis], ">=", size, "the window must fit in its input")
-    starts = compose.arange(cx.builder, (x.shape[axis] - size) // step + 1) * step
-    return x.take(starts.unsqueeze(1) + np.arange(size), axis).move(axis + 1, -1)
+    return arrays.frame(x, size, step, dimension).move(x.axis(dimension) + 1, -1)
 
 
 @op("index_select")
@@ -122,7 +110,7 @@ def embedding_renorm(cx: Context, weight: Value, indices: Value, max_norm: float
 def one_hot(cx: Context, x: Value, num_classes: Dim = -1) -> Value:
     if num_classes == -1:
         raise Unsupported("without num_classes its width depends on the data")
-    return x.unsqueeze(-1).equal(compose.arange(cx.builder, num_classes)).cast("int")
+    return arrays.one_hot(x, num_classes, on=1, off=0)
 
 
 @op("gather")
@@ -138,28 +126,15 @@ def take_along_dim(cx: Context, x: Value, indices: Value, dim: int) -> Value:
     return x.take_along(_from_front(cx, indices, x.shape[dim]), dim)
 
 
-def _flat_index(cx: Context, x: Value, indices: Sequence[TracedTensor | None]) -> tuple[list[int], Value, int]:
-    """The indexed axes, the index into them as if they were one, and where the result's new axes go."""
-    axes = [axis for axis, each in enumerate(indices) if each is not None]
-    flat, *others = (_from_front(cx, cx.value(indices[axis]), x.shape[x.axis(axis)]) for axis in axes)
-    for axis, other in zip(axes[1:], others):
-        flat = flat * x.shape[axis] + other
-    return axes, flat, axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-
-
-def _merged(x: Value, axes: Sequence[int], at: int) -> tuple[Value, list[int], Shape]:
-    """x with `axes` made one, at `at`; and the order and the shape in which its axes stood before they were."""
-    rest = [axis for axis in range(x.rank) if axis not in axes]
-    order = [*rest[:at], *axes, *rest[at:]]
-    shape = x.transpose(*order).shape
-    merged = (*shape[:at], dims.product(x.shape[axis] for axis in axes), *shape[at + len(axes) :])
-    return x.transpose(*order).reshape(*merged), order, shape
+def _selection(cx: Context, x: Value, indices: Sequence[TracedTensor | None]) -> arrays.Selection:
+    given = {axis: cx.value(each) for axis, each in enumerate(indices) if each is not None}
+    return arrays.Selection(x, {axis: _from_front(cx, each, x.shape[x.axis(axis)]) for axis, each in given.items()})
 
 
 @op("index")
 def index(cx: Context, x: Value, indices: Sequence[TracedTensor | None]) -> Value:
-    axes, flat, at = _flat_index(cx, x, indices)
-    return take(cx, _merged(x, axes, at)[0], flat, at)
+    selection = _selection(cx, x, indices)
+    return take(cx, selection.table, selection.flat, selection.axis)
 
 
 @op("index_put", "_index_put_impl")
@@ -181,25 +156,13 @@ def index_put(
             raise Unsupported("the number of values written through a mask depends on the data; use where instead")
         values = values.reshape(*values.shape[max(values.rank - later, 0) :])
         return compose.where(mask.reshape(*mask.shape, *[1] * later), values.cast(x.kind), x)
-    axes, flat, at = _flat_index(cx, x, indices)
-    merged, order, shape = _merged(x, axes, at)
-    front, back = merged.shape[:at], merged.shape[at + 1 :]
-    values = fitted(values, (*front, *flat.shape, *back)).reshape(*front, dims.product(flat.shape), *back)
-    positions = flat.reshape(*[1] * len(front), -1, *[1] * len(back))
-    return _scattered(merged, at, positions, values).reshape(*shape).transpose(*map(order.index, range(x.rank)))
+    selection = _selection(cx, x, indices)
+    return selection.written(fitted(values, selection.shape))
 
 
 def fitted(values: Value, shape: Shape) -> Value:
     """Broadcast as an assignment does, which also drops leading axes of size 1."""
     return values.squeeze(*range(values.rank - len(shape))).broadcast(*shape)
-
-
-def _scattered(x: Value, axis: int, positions: Value, values: Value) -> Value:
-    """Each entry looks for the last of the positions that names it."""
-    count = positions.shape[axis]
-    hits = compose.arange(x.builder, x.shape[axis]).unsqueeze(1).equal(positions.move(axis, -1).unsqueeze(-2))
-    source = compose.where(hits, compose.arange(x.builder, count), -1).reduce("max", [-1]).move(-1, axis)
-    return compose.where(source < 0, x, values.cast(x.kind).take_along(source, axis))
 
 
 @op("scatter")
@@ -218,7 +181,7 @@ def scatter(
             cx.sizes.same(x.shape[other], size, "the other axes of scatter's data and indices")
         if values.rank:
             values = values.narrow(other, 0, size)
-    return _scattered(x, axis, index, values.broadcast(*index.shape))
+    return arrays.put_along(x, index, values.broadcast(*index.shape), axis)
 
 
 def _counts(values: Value) -> bool:

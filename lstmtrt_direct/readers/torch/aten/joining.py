@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate
 from typing import Any
 
-from ...._errors import Unsupported
-from ....schema import Dim, Value, compose, dims
+from ....schema import Dim, Value, arrays, compose, dims
 from ....schema.dims import Shape
 from ..context import Context
 from ..table import Group, Ints, Values
 
 op = Group("Joining, splitting and padding")
+
+_PAD_MODES: dict[str, Any] = {"replicate": "edge", "circular": "wrap"}
 
 
 @op("cat", "concat", "concatenate")
@@ -46,9 +46,7 @@ def pad_sequence(
 
 @op("split_with_sizes", "unsafe_split_with_sizes", sharing="view")
 def split_with_sizes(cx: Context, x: Value, split_sizes: Shape, dim: int = 0) -> list[Value]:
-    starts: list[Dim] = [0, *accumulate(split_sizes)]
-    cx.sizes.same(x.shape[x.axis(dim)], starts[-1], "the size of a split axis and the sum of its parts")
-    return [x.narrow(dim, start, size) for start, size in zip(starts, split_sizes)]
+    return arrays.split(x, split_sizes, dim)
 
 
 @op("split", "unsafe_split", sharing="view")
@@ -83,9 +81,7 @@ def roll(cx: Context, x: Value, shifts: Shape, dims: Ints = ()) -> Value:
     if not dims:
         return roll(cx, x.reshape(-1), shifts, (0,)).reshape(*x.shape)
     for shift, axis in zip(shifts, dims, strict=True):
-        length = x.shape[x.axis(axis)]
-        position = compose.arange(cx.builder, length) - shift
-        x = x.take(position - position // length * length, axis)
+        x = arrays.roll(x, shift, axis)
     return x
 
 
@@ -93,18 +89,9 @@ def roll(cx: Context, x: Value, shifts: Shape, dims: Ints = ()) -> Value:
 def pad(cx: Context, x: Value, pad: Shape, mode: str = "constant", value: float | None = None) -> Value:
     for axis, before, after in zip(reversed(range(x.rank)), pad[::2], pad[1::2]):
         widths = [each if cx.decide(each, ">=", 0, "negative padding crops") else 0 for each in (before, after)]
-        x = _padded(x, axis, widths[0], widths[1], mode, value or 0.0)
+        x = arrays.pad(x, {axis: (widths[0], widths[1])}, _PAD_MODES.get(mode, mode), value or 0.0)
         x = x.narrow(axis, widths[0] - before, x.shape[axis] + before + after - sum(widths))
     return x
-
-
-def _padded(x: Value, axis: int, before: Dim, after: Dim, mode: str, value: float) -> Value:
-    if mode == "circular":
-        return compose.concat([x.narrow(axis, x.shape[axis] - before, before), x, x.narrow(axis, 0, after)], axis)
-    if mode not in ("constant", "reflect", "replicate"):
-        raise Unsupported(f"the mode {mode!r} has no translation")
-    ours: Any = "edge" if mode == "replicate" else mode
-    return compose.pad(x, axis, before, after, ours, value)
 
 
 @op("constant_pad_nd")

@@ -1,7 +1,7 @@
 """Sizes, and ops that show the same entries in another shape or order."""
 
 from ...._errors import Error
-from ....schema import Dim, Value, compose, dims, ops
+from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import PACKED_ROWS, Context
 from ..table import Group, Ints
@@ -127,13 +127,7 @@ def expand_as(cx: Context, x: Value, other: Value) -> Value:
 
 @op("repeat", "tile")
 def repeat(cx: Context, x: Value, repeats: Shape) -> Value:
-    x = x.reshape(*[1] * (len(repeats) - x.rank), *x.shape)
-    for axis, count in enumerate(repeats, x.rank - len(repeats)):
-        if x.shape[axis] == 1:
-            x = x.broadcast(*x.shape[:axis], count, *x.shape[axis + 1 :])
-        elif count != 1:
-            x = compose.tile(x, axis, count)
-    return x
+    return arrays.tile(x, repeats)
 
 
 @op("repeat_interleave")

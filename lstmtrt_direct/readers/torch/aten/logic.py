@@ -6,34 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from ...._errors import Unsupported
-from ....schema import Dim, Value, compose
+from ....schema import Dim, Value, arrays, compose
 from ..context import Context
 from ..table import Group
 from .arithmetic import register_unary
 
 op = Group("Comparisons and masks")
 
+_SHORT_NAMES = {"not_equal": ["ne"], "less": ["lt"], "greater": ["gt"], "less_equal": ["le"], "greater_equal": ["ge"]}
 _COMPARISONS: dict[tuple[str, ...], Callable[[Value, Value], Value]] = {
-    ("eq",): lambda a, b: a.equal(b),
-    ("ne", "not_equal"): lambda a, b: ~a.equal(b),
-    ("lt", "less"): lambda a, b: a < b,
-    ("gt", "greater"): lambda a, b: b < a,
-    ("le", "less_equal"): lambda a, b: (a < b) | a.equal(b),
-    ("ge", "greater_equal"): lambda a, b: (b < a) | a.equal(b),
-    ("logical_and",): lambda a, b: a.cast("bool") & b.cast("bool"),
-    ("logical_or",): lambda a, b: a.cast("bool") | b.cast("bool"),
-    ("logical_xor",): lambda a, b: a.cast("bool").binary("xor", b.cast("bool")),
+    **{(name, *_SHORT_NAMES.get(name, ())): each for name, each in arrays.COMPARISONS.items() if name != "equal"},
+    ("eq",): arrays.COMPARISONS["equal"],  # aten::equal compares whole tensors
     ("bitwise_and", "__and__"): lambda a, b: _boolean(a) & _boolean(b),
     ("bitwise_or", "__or__"): lambda a, b: _boolean(a) | _boolean(b),
     ("bitwise_xor", "__xor__"): lambda a, b: _boolean(a).binary("xor", _boolean(b)),
 }
-_TESTS: dict[str, Callable[[Value], Value]] = {
-    "bitwise_not": lambda x: ~_boolean(x),
-    "logical_not": lambda x: ~x.cast("bool"),
-    "isnan": lambda x: ~x.equal(x),
-    "isinf": lambda x: x.cast("float").unary("abs").equal(math.inf),
-    "isfinite": lambda x: x.cast("float").unary("abs") < math.inf,
-}
+_TESTS = arrays.TESTS | {"bitwise_not": lambda x: ~_boolean(x)}
 
 
 def _boolean(x: Value) -> Value:
@@ -76,16 +64,11 @@ def nan_to_num(
     return compose.where(x.equal(-math.inf), -largest if neginf is None else neginf, x)
 
 
-def diagonals(cx: Context, rows: Dim, columns: Dim) -> Value:
-    """column - row"""
-    return compose.arange(cx.builder, columns) - compose.arange(cx.builder, rows).unsqueeze(1)
-
-
 @op("triu")
 def triu(cx: Context, x: Value, diagonal: Dim = 0) -> Value:
-    return masked_fill(cx, x, diagonals(cx, *x.shape[-2:]) < diagonal, cx.value(0))
+    return masked_fill(cx, x, arrays.diagonals(cx.builder, *x.shape[-2:]) < diagonal, cx.value(0))
 
 
 @op("tril")
 def tril(cx: Context, x: Value, diagonal: Dim = 0) -> Value:
-    return masked_fill(cx, x, diagonals(cx, *x.shape[-2:]) > diagonal, cx.value(0))
+    return masked_fill(cx, x, arrays.diagonals(cx.builder, *x.shape[-2:]) > diagonal, cx.value(0))

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...._errors import Unsupported
-from ....schema import Value, compose, dims
+from ....schema import Value, arrays, compose, dims
 from ....schema.ops.reductions import ReduceName
 from ..context import Context
 from ..table import Group, Ints
 from ..tensor import TracedTensor, kind_of_dtype
-from .arithmetic import exp, maximum, minimum, power
-from .logic import diagonals
+from .arithmetic import maximum, minimum, power
 
 op = Group("Reductions")
 
@@ -48,7 +47,7 @@ def argmax(cx: Context, x: Value, dim: int | None = None, keepdim: bool = False)
 
 @op("argmin")
 def argmin(cx: Context, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
-    return argmax(cx, -x.cast("float"), dim, keepdim)
+    return argmax(cx, arrays.in_reverse_order(x), dim, keepdim)
 
 
 def _register_extreme(name: ReduceName, of_two: Any, position: Any) -> None:
@@ -78,7 +77,7 @@ def logsumexp(cx: Context, x: Value, dim: Ints, keepdim: bool = False) -> Value:
     x, axes = x.cast("float"), _axes(x, dim)
     peak = x.reduce("max", axes, keep=True)
     peak = compose.where(peak.unary("abs") < math.inf, peak, 0.0)
-    result = exp(x - peak).reduce("sum", axes, keep=True).unary("log") + peak
+    result = arrays.exp(x - peak).reduce("sum", axes, keep=True).unary("log") + peak
     return result if keepdim else result.squeeze(*axes)
 
 
@@ -187,6 +186,4 @@ def diff(
 @op("cumsum")
 def cumsum(cx: Context, x: Value, dim: int, *, dtype: str | None = None) -> Value:
     x = x.cast(kind_of_dtype(dtype)) if dtype else x
-    length = x.shape[x.axis(dim)]
-    terms = compose.where(diagonals(cx, length, length) < 1, x.move(dim, -1).unsqueeze(-2), 0)
-    return terms.reduce("sum", [-1]).move(-1, dim)
+    return arrays.cumsum(x, dim)
