@@ -116,6 +116,10 @@ class Sizes:
             self._assign(name, self.examples[name], reason)
         return value
 
+    def define(self, name: str, value: Dim, reason: str) -> None:
+        """Give a made-up name, which is the axis of no input, any size as its value."""
+        self._assign(name, self.resolve(value), reason)
+
     def _solve(self, a: Dim, b: Dim, reason: str) -> bool:
         if a == b:  # a size that is compared with itself is no better known than before
             return True

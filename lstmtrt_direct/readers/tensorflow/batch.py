@@ -10,10 +10,13 @@ from .values import ancestry, op_of
 
 
 def batch_sizes(outputs: Sequence[Value]) -> list[Dim]:
-    """Those of all the recurrent layers and decoders, the first layer's first."""
+    """Those of all the recurrent layers and decoders, the first layer's first, and then those of other loops."""
     axes: dict[type, int] = {ops.Recurrent: 1, BlockLstm: 1, ops.CellStep: 0, ops.Decode: 0}
     found = ((value, axes.get(type(op_of(value)))) for value in ancestry(outputs))
-    return list(dict.fromkeys(value.inputs[0].shape[axis] for value, axis in found if axis is not None))
+    sizes = [value.inputs[0].shape[axis] for value, axis in found if axis is not None]
+    loops = [(op, value.inputs) for value in ancestry(outputs) if isinstance(op := op_of(value), ops.Scan)]
+    sizes += [size for op, inputs in loops if (size := op.batch_size([each.type for each in inputs])) is not None]
+    return list(dict.fromkeys(sizes))
 
 
 def settle_batch(reading: Reading, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
@@ -34,7 +37,7 @@ def settle_batch(reading: Reading, inputs: Sequence[Value], outputs: Sequence[Va
         gap = sizes.resolve(condition.left - condition.right)
         if dims.names(batch) & dims.names(gap) and (condition.relation != ">=" or dims.bounds(gap)[0] < 0):
             raise Unsupported(condition.reason)
-    for value in ancestry(outputs):
+    for value in [*ancestry(outputs), *reading.in_loops]:
         if value.node and not _keeps_rows_apart(value, batch):
             raise Unsupported(f"{value.node.place} works across the batch")
     reading.builder.note("changed", f"the batch size of {baked} that the graph was built with was freed")

@@ -48,6 +48,17 @@ def frame_of(graph: TfGraph, exit_node: TfNode) -> Frame:
     return Frame(scope_of(loop_condition.name), loop_condition.input(0), tuple(variables))
 
 
+def lengthening(graph: TfGraph, variable: LoopVariable) -> TfNode | None:
+    """The op by which each step joins something to the end of the variable."""
+    node = graph.behind(variable.next)
+    return node if node.op == "ConcatV2" and graph.behind(node.input(0), PASS_THROUGH).name == variable.merge else None
+
+
+def is_array_flow(graph: TfGraph, variable: LoopVariable) -> bool:
+    """Whether the variable starts as the flow of a new TensorArray, which is a float that means nothing."""
+    return graph.behind(variable.initial, PASS_THROUGH).op in ("TensorArrayV2", "TensorArrayV3")
+
+
 def frames(graph: TfGraph) -> list[Frame]:
     """The loops of the forward pass, in the graph's order."""
     exits = (node for node in graph.nodes.values() if node.op == "Exit" and not is_gradient(node))

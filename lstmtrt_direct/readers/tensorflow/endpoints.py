@@ -87,7 +87,7 @@ def _is_pruned(graph: TfGraph) -> bool:
 
 def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
     """An inference decoder, unless the facts say how to decode and there is a teacher-forced one to do it with."""
-    found = decoders(graph)
+    found = decoders(graph, is_asked_for=facts.start_token is not None)
     taught = [decoder for decoder in found if decoder.kind is Kind.TEACHER_FORCED]
     free = [decoder for decoder in found if decoder not in taught]
     chosen = taught if taught and (not free or None not in (facts.start_token, facts.end_token)) else free

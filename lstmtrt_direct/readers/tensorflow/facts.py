@@ -50,8 +50,9 @@ def check_facts(facts: GraphFacts, model: Model) -> None:
         for name, found in zip(("forget_bias", "cell_clip", "proj_clip"), settings):
             facts.confirm(name, found, place)
     if not any(isinstance(node.op, ops.Decode) for node in nodes):
+        has_open_loop = any(isinstance(node.op, ops.Scan) and node.op.stops for node in nodes)
         for name in DECODING_FACTS:
-            if getattr(facts, name) is not None:
+            if getattr(facts, name) is not None and not (name == "max_length" and has_open_loop):
                 raise Error(f"the fact {name} is for a tf.contrib.seq2seq decoder, but no output depends on one")
     if facts.time_major is not None and (is_time_major := _is_time_major(model)) is not None:
         facts.confirm("time_major", is_time_major, "the input of the first recurrent layer")

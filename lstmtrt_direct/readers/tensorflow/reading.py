@@ -24,8 +24,9 @@ class Reading:
     builder: Builder = field(default_factory=Builder)
     given: dict[TensorRef, Value] = field(default_factory=dict)  # inputs and feeds
     loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
-    padded: dict[Dim, int] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
+    padded: dict[Dim, Dim] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
     longest: dict[Dim, str] = field(default_factory=dict)  # the name of a batch's longest length -> the op that uses it
+    in_loops: list[Value] = field(default_factory=list)  # what the steps of general loops compute
     fused_cells: dict[Hashable, Cell] = field(default_factory=dict)
     binaries: dict[Hashable, Value] = field(default_factory=dict)
     _names: Iterator[int] = field(default_factory=itertools.count)
@@ -42,7 +43,7 @@ class Reading:
         self.loose.append(self._scratch())
         return self.loose[-1]
 
-    def padded_steps(self, max_length: int) -> Dim:
+    def padded_steps(self, max_length: Dim) -> Dim:
         steps = dims.symbol(f"{DECODED_STEPS}{len(self.padded)}")
         self.padded[steps] = max_length
         return steps

@@ -76,20 +76,26 @@ def test_a_wrong_request_is_explained(trained, name, changes, message):
         trained(name).read(**changes)
 
 
-@pytest.mark.parametrize(
-    ("name", "node", "op", "part"),
-    [
-        ("gru_greedy_logits", "BasicDecoderStep/Equal", "Greater", "when it stops"),
-        ("gru_greedy_logits", "LogicalOr", "LogicalAnd", "when it stops"),
-        ("gru_greedy_logits", "All", "Any", "only while loops that count through a sequence, or that decode"),
-        ("plain_beam", "BeamSearchDecoderStep/LogSoftmax", "Softmax", "how it ranks the beams"),
-    ],
-)
-def test_a_search_that_was_changed_is_refused(trained, name, node, op, part):
-    found = trained(name)
-    edit_graph(
-        found.source.with_name("model.ckpt.meta"),
-        lambda nodes: setattr(nodes[f"decoder/decoder/while/{node}"], "op", op),
-    )
-    with pytest.raises(lt.Error, match=part):
+def changed(found, node, op):
+    meta = found.source.with_name("model.ckpt.meta")
+    edit_graph(meta, lambda nodes: setattr(nodes[f"decoder/decoder/while/{node}"], "op", op))
+    return meta
+
+
+def test_a_beam_search_that_was_changed_is_refused(trained):
+    changed(found := trained("plain_beam"), "BeamSearchDecoderStep/LogSoftmax", "Softmax")
+    with pytest.raises(lt.Error, match="how it ranks the beams"):
         found.read()
+
+
+@pytest.mark.parametrize(
+    ("node", "op"), [("BasicDecoderStep/Equal", "Greater"), ("LogicalOr", "LogicalAnd"), ("All", "Any")]
+)
+def test_a_greedy_search_that_was_changed_is_a_general_loop(tf, trained, node, op):
+    meta, tf = changed(found := trained("gru_greedy_logits"), node, op), tf.compat.v1
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.train.import_meta_graph(str(meta)).restore(session, str(found.source))
+        expected = session.run(found.options["outputs"], dict(zip(found.options["inputs"], found.inputs)))
+    model = found.read()
+    assert nodes_of(model, ops.Scan) and not nodes_of(model, ops.Decode)
+    assert_matches_padded(lt.reference(model)(*found.inputs), expected)

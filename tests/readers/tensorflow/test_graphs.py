@@ -11,7 +11,6 @@ from tests.seq2seq_cases import assert_matches_padded
 from tests.support import RUNNERS, as_tuple, assert_matches, make_runner
 
 REFUSED = {
-    "loop_other_cell_open_time": "rnn/while: this while loop cannot become a recurrent layer: it carries a state",
     "unknown_ops": r"no translation: Digamma \(Digamma, again\), Atan \(rnn/while/basic_rnn_cell/Atan\)",
     "greedy_mean_over_time": "Mean: Reduce looks along a decoder's time axis",
     "greedy_count_of_steps": "Size looks along a decoder's time axis",
@@ -88,10 +87,11 @@ def test_a_backward_pass_needs_no_reordering_of_its_sequence(case):
     assert nodes_of(case("both_ways_stacked").read(), ops.GatherAlong) == []
 
 
-def test_another_kind_of_cell_is_unrolled_and_says_so(case):
-    model = case("loop_other_cell_fixed_time").read()
-    assert nodes_of(model, ops.CellStep | ops.Recurrent) == []
-    assert "rnn/while was unrolled for 5 steps" in model.notes[0].text
+@pytest.mark.parametrize("name", ["loop_other_cell_fixed_time", "loop_other_cell_open_time"])
+def test_another_kind_of_cell_is_a_general_loop_and_says_so(case, name):
+    model = case(name).read()
+    assert [node.op.stops for node in nodes_of(model, ops.Scan)] == [False]
+    assert "rnn/while runs as a general loop, because it carries a state" in model.notes[0].text
 
 
 @pytest.mark.parametrize("name", ["cnn_bilstm", "convolutions_in_time", "attention_pooling", "keras_masking"])

@@ -10,6 +10,7 @@ from ...._errors import Unsupported
 from ....schema import Value, dims, ops
 from ....schema.base import NDArray
 from ..control_flow import LoopVariable
+from ..graph import TensorRef
 from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
@@ -92,7 +93,8 @@ class _Trials:
 
     def __init__(self, body: Body, decoder: Decoder, logits: Value, end_token: int, penalty: float) -> None:
         finished = body.current(decoder.finished)
-        shaped = [old for old in map(body.current, decoder.frame.variables) if old.shape == finished.shape]
+        olds = [body.result(TensorRef(variable.merge)) for variable in decoder.frame.variables]
+        shaped = [old for old in olds if isinstance(old, Value) and old.shape == finished.shape]
         generator = np.random.default_rng(0)
         shape = concrete_shape(logits)
         beams = [_made_up(generator, shape, end_token) for _ in range(0, _TRIAL_ROWS, shape[0])]

@@ -8,6 +8,7 @@ from ..control_flow import PASS_THROUGH, Frame, LoopVariable, frames
 from ..graph import TensorRef, TfGraph, TfNode, entry_inputs
 
 LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
+_EMBEDDINGS = (*LOOKUPS, "OneHot")
 
 
 class Kind(Enum):
@@ -21,10 +22,13 @@ class Decoder:
     frame: Frame
     kind: Kind
     finished: LoopVariable
+    is_of_tokens: bool  # unlike raw_rnn over a sequence, and a decoder that feeds real values back
 
 
-def decoders(graph: TfGraph) -> list[Decoder]:
-    return [decoder for frame in frames(graph) if (decoder := decoder_of(graph, frame))]
+def decoders(graph: TfGraph, *, is_asked_for: bool = False) -> list[Decoder]:
+    """Any loop that is fed a sequence may be a teacher-forced decoder, if the facts ask for one."""
+    found = [decoder for frame in frames(graph) if (decoder := decoder_of(graph, frame))]
+    return [each for each in found if each.is_of_tokens or (is_asked_for and each.kind is Kind.TEACHER_FORCED)]
 
 
 def decoder_of(graph: TfGraph, frame: Frame) -> Decoder | None:
@@ -36,10 +40,17 @@ def decoder_of(graph: TfGraph, frame: Frame) -> Decoder | None:
     finished = next((variable for variable in frame.variables if variable.merge in tested), None)
     if finished is None:
         return None
-    if any(teacher_read(graph, variable) for variable in frame.variables):
-        return Decoder(frame, Kind.TEACHER_FORCED, finished)
-    is_beam = any(graph[tensor].op == "TopKV2" for tensor in within_step(graph, finished.next))
-    return Decoder(frame, Kind.BEAM if is_beam else Kind.GREEDY, finished)
+    if reads := [read for variable in frame.variables if (read := teacher_read(graph, variable))]:
+        is_embedded = any(graph[each].op in _EMBEDDINGS for each in graph.upstream(reads[0].inputs, entry_inputs))
+        return Decoder(frame, Kind.TEACHER_FORCED, finished, is_embedded and not _is_raw_rnn(graph, frame))
+    deciding = {graph[tensor].op for tensor in within_step(graph, finished.next)}
+    kind = Kind.BEAM if "TopKV2" in deciding else Kind.GREEDY
+    return Decoder(frame, kind, finished, bool(deciding & {"TopKV2", "ArgMax", "Multinomial"}))
+
+
+def _is_raw_rnn(graph: TfGraph, frame: Frame) -> bool:
+    """Its loop is laid out as that of dynamic_decode is, but it names its TensorArrays."""
+    return any("/rnn_output_" in f"/{graph.behind(variable.initial).name}" for variable in frame.variables)
 
 
 def within_step(graph: TfGraph, tensor: TensorRef) -> list[TensorRef]:
@@ -60,7 +71,7 @@ def lookup_before(graph: TfGraph, tensor: TensorRef) -> tuple[TfNode, TensorRef]
         return node.inputs[:1] if node.op in (*PASS_THROUGH, "Reshape", "Transpose") else entry_inputs(node)
 
     for each in graph.upstream([tensor], follow):
-        if (node := graph[each]).op in (*LOOKUPS, "OneHot"):
+        if (node := graph[each]).op in _EMBEDDINGS:
             return node, node.input(0 if node.op == "OneHot" else 1)
     raise Unsupported("the decoder's inputs must be token ids that go through an embedding")
 

@@ -13,9 +13,7 @@ from ..reading import Reading
 from ..values import ancestry, op_of
 from .layout import Decoder, Kind, collected
 
-_PADDED = (
-    "looks along a decoder's time axis, which an engine pads to max_length; make the decoder's own output the model's"
-)
+_PADDED = "looks along a decoder's time axis, which an engine pads; make the decoder's own output the model's"
 
 
 def named_outputs(graph: TfGraph, decoder: Decoder) -> dict[str, TensorRef]:
@@ -42,14 +40,14 @@ def _as_returned(graph: TfGraph, tensor: TensorRef) -> TensorRef:
 
 def settle_padding(reading: Reading, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
     """Give each decoder's time axis its padded length, having checked that only per-step ops see it."""
-    values, sizes = ancestry(outputs) if reading.padded else [], reading.builder.sizes
+    values, sizes = [*ancestry(outputs), *reading.in_loops] if reading.padded else [], reading.builder.sizes
     for steps, length in reading.padded.items():
         if sizes.resolve(steps) != steps or any(steps in value.shape for value in inputs):
             raise Unsupported(f"an op ties the length of a decoder's output to another size, and so {_PADDED}")
         for value in values:
             if value.node and not isinstance(op_of(value), Padded | Unavailable) and not _is_per_step(value, steps):
                 raise Unsupported(f"{value.node.place}: {type(value.node.op).__name__} {_PADDED}")
-        sizes.same(length, steps, "the steps of a decoder")
+        sizes.define(str(steps), length, "the steps of a decoder")
 
 
 def _is_per_step(value: Value, steps: dims.Dim) -> bool:

@@ -1,1 +1,1 @@
-"""While loops: their bodies, and those that run cells over a sequence."""
+"""While loops: those that run built-in cells become Recurrent nodes, and all others Scan nodes."""

@@ -1,14 +1,13 @@
 """One step of a while loop, traced once with a stand-in for each loop variable."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 from ...._errors import Error, Unsupported
 from ....schema import Value
-from ..control_flow import Frame, LoopVariable
+from ..control_flow import Frame, LoopVariable, is_array_flow, lengthening
 from ..graph import TensorRef, TfNode
 from ..ops import Result
-from ..ops.tensor_arrays import Handle, Written
+from ..ops.tensor_arrays import Filling, Handle, Stacked, Written, contents
 from ..pending import Carried, uniform
 from ..scope import Scope
 from ..values import ancestry, chained, dependants, operands, with_number
@@ -31,27 +30,37 @@ class Body(Scope):
         if node.name not in self._by_merge:
             return super().evaluate(node)
         variable = self._by_merge[node.name]
-        if isinstance(empty := self.outer.result(variable.initial), Handle):
-            return [replace(empty)]  # a copy, so that a write to it can be told from one to another list
+        if lengthening(self.graph, variable):
+            raise Unsupported(f"each step reads {variable.merge!r} and lengthens it, but a state must keep its shape")
+        first = self.outer.result(variable.initial)
+        if isinstance(first, Handle) or (isinstance(first, Written) and first.size is None):
+            return [Filling(first.size)]
+        if isinstance(first, Stacked | Written):
+            return [Stacked(self._carried(variable, self.initial(variable)))]
+        if is_array_flow(self.graph, variable):
+            return [Filling(None)]
         return [self.stand_in(variable, self.initial(variable))]
 
     def stand_in(self, variable: LoopVariable, like: Value) -> Value:
+        self.given[TensorRef(variable.merge)] = self._carried(variable, like)
+        return self.given[TensorRef(variable.merge)]
+
+    def _carried(self, variable: LoopVariable, like: Value) -> Value:
         (carried,) = self.builder.apply(Carried(types=(like.type,)))
         self.variables[carried] = variable
-        self.given[TensorRef(variable.merge)] = carried
         return carried
 
     def initial(self, variable: LoopVariable) -> Value:
         if variable not in self._initial:
-            self._initial[variable] = self._enter(self.outer.value(variable.initial))
+            self._initial[variable] = self._enter(_whole(self.outer, variable.initial))
         return self._initial[variable]
 
     def current(self, variable: LoopVariable) -> Value:
-        return self.value(TensorRef(variable.merge))
+        return _whole(self, TensorRef(variable.merge))
 
     def updated(self, variable: LoopVariable) -> Value:
         """What a variable is in the next step."""
-        old, new = self.current(variable), self.value(variable.next)
+        old, new = self.current(variable), _whole(self, variable.next)
         if (old.kind, old.rank) != (new.kind, new.rank):
             raise Error(f"the loop variable {variable.merge!r} is {old} in one step and {new} in the next")
         for before, after in zip(old.shape, new.shape):
@@ -61,11 +70,13 @@ class Body(Scope):
     def written(self, variable: LoopVariable) -> Written | None:
         """What each step adds, if the variable is a TensorArray."""
         result = self.result(variable.next)
+        if isinstance(self.outer.result(variable.initial), Stacked | Written):
+            raise Unsupported("it is given a TensorArray that is not empty")
         if not isinstance(result, Written):
             return None
         is_in_turn = result.keeps_last_only or self.is_counter(result.index)
         if result.before is not self.result(TensorRef(variable.merge)) or not is_in_turn:
-            raise Unsupported("a loop may write to a TensorArray only once in each step, at the index of that step")
+            raise Unsupported("it does not write its TensorArray once in each step, at the index of that step")
         return result
 
     def is_counter(self, value: Value) -> bool:
@@ -111,3 +122,9 @@ class Body(Scope):
             else:
                 others.append(part)
         return limits, others
+
+
+def _whole(scope: Scope, tensor: TensorRef) -> Value:
+    """A tensor, or all the elements of a TensorArray."""
+    elements = contents(scope.result(tensor))
+    return scope.value(tensor) if elements is None else elements

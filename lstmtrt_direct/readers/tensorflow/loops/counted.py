@@ -1,4 +1,4 @@
-"""Loops that run for a counted number of steps, as those of dynamic_rnn, tf.scan and tf.keras do."""
+"""Loops that count through a sequence with built-in cells, as those of dynamic_rnn and tf.keras do."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -7,16 +7,13 @@ from ...._errors import Unsupported
 from ....schema import Dim, Value, compose, dims
 from ..cells.recognise import with_cells
 from ..control_flow import LoopVariable
-from ..idioms.sequences import extreme_of
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
 from ..pending import unavailable
 from ..shapes import known_size
-from ..values import chained, substitute, with_number
 from .body import Body
 from .recurrence import Recurrence
-
-_MOST_UNROLLED_STEPS = 256
+from .stopping import lengths_behind, terms_of_minimum
 
 
 def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVariable, Result]:
@@ -30,17 +27,7 @@ def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVa
     roots = [*updates.values(), *elements]
     roots = with_cells(roots, body.varying(roots))
     updates, elements = dict(zip(updates, roots)), roots[len(updates) :]
-    try:
-        sequences, last = _as_recurrence(body, steps, open_limits, updates, elements, finals)
-    except Unsupported as error:
-        reason = str(error).removeprefix(f"{body.frame.name}: ")
-        if not isinstance(steps, int) or steps > _MOST_UNROLLED_STEPS:
-            raise Unsupported(
-                f"this while loop cannot become a recurrent layer: {reason}. Such a loop is unrolled instead if its "
-                f"time axis is fixed in the graph, at no more than {_MOST_UNROLLED_STEPS} steps"
-            ) from None
-        body.builder.note("changed", f"{body.frame.name} was unrolled for {steps} steps, because {reason}")
-        sequences, last = _unrolled(body, steps, open_limits, updates, elements, finals)
+    sequences, last = _as_recurrence(body, steps, open_limits, updates, elements, finals)
     results: dict[LoopVariable, Result] = {body.variables[old]: new for old, new in zip(finals, last)}
     for (variable, written), sequence in zip(arrays.items(), sequences):
         if (written.size is None or written.keeps_last_only) and open_limits:
@@ -55,17 +42,13 @@ def translate_counted(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVa
 def _step_count(body: Body) -> tuple[Dim, list[Value]]:
     """The most steps that the shapes allow, and the limits that may stop the loop sooner."""
     limits, others = body.bounds()
-    sizes = {term: known_size(term) for limit in limits for term in _terms_of_minimum(limit)}
+    sizes = {term: known_size(term) for limit in limits for term in terms_of_minimum(limit)}
     counts = [size for size in sizes.values() if size is not None]
     if others or not counts:
-        raise Unsupported("only while loops that count through a sequence, or that decode, are translated")
+        raise Unsupported("it does not count through a sequence")
     steps = reduce(dims.minimum, counts)
     body.builder.sizes.require(steps, ">=", 1, "the loop must run at least once")
     return steps, [term for term, size in sizes.items() if size is None]
-
-
-def _terms_of_minimum(limit: Value) -> list[Value]:
-    return [limit] if known_size(limit) is not None else chained(limit, "min")
 
 
 def _as_recurrence(
@@ -81,8 +64,7 @@ def _as_recurrence(
     sequences = [recurrence.sequence(element) for element in elements]
     # dynamic_rnn stops at the longest length. Going on changes nothing if every later step is padding.
     for limit in open_limits:
-        at_least_one = with_number(limit, "max")
-        longest = extreme_of(at_least_one[0] if at_least_one and at_least_one[1] <= 1 else limit, "max")
+        longest = lengths_behind(limit)
         if longest is None or longest is not recurrence.lengths or not all(map(recurrence.pads_with_zeros, elements)):
             raise Unsupported("when it stops depends on the entries of an input")
 
@@ -97,28 +79,3 @@ def _as_recurrence(
         )
 
     return sequences, [final(variable) for variable in finals]
-
-
-def _unrolled(
-    body: Body,
-    steps: int,
-    open_limits: Sequence[Value],
-    updates: Mapping[Value, Value],
-    elements: Sequence[Value],
-    finals: Sequence[Value],
-) -> tuple[list[Value], list[Value]]:
-    counters = [value for value in list(body.variables) if body.is_counter(value)]
-    if any(variable in counters for variable in finals):
-        raise Unsupported("this loop's counter is used after it")
-    state = {old: body.initial(body.variables[old]) for old in updates}
-    written: list[Sequence[Value]] = []
-    for index in range(steps):
-        count = body.builder.constant(index)
-        given = state | dict.fromkeys(counters, count)
-        step = substitute([*updates.values(), *elements], given.get)
-        for limit in open_limits:
-            olds = [*state.values(), *[body.builder.constant(0)] * len(elements)]
-            step = [compose.where(count < limit, new, old).cast(new.kind) for new, old in zip(step, olds)]
-        state = dict(zip(updates, step))
-        written.append(step[len(updates) :])
-    return [compose.stack(sequence, 0) for sequence in zip(*written)], [state[variable] for variable in finals]

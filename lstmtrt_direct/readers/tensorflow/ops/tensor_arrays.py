@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ...._errors import Unsupported
-from ....schema import Dim, Value
+from ....schema import Dim, Value, compose
+from ....schema.arrays import along
 from ..idioms.sequences import counts_up
 from ..pending import uniform
 from ..shapes import known_size, sizes_in
@@ -16,10 +17,19 @@ class Handle(Special):
 
 
 @dataclass(frozen=True)
+class Filling(Handle):
+    """The flow of an array that a loop fills, as a step of that loop sees it."""
+
+
+@dataclass(frozen=True)
 class Stacked(Special):
     """The flow of an array that is full."""
 
     elements: Value
+
+    @property
+    def size(self) -> Dim:
+        return self.elements.shape[0]
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,28 @@ class Written(Special):
     def keeps_last_only(self) -> bool:
         """With return_sequences=False, Keras has every step overwrite an array of one entry."""
         return self.size == 1 and uniform(self.index) == 0
+
+
+def contents(flow: Result) -> Value | None:
+    """An array as one tensor, with zeros where nothing was written. None if it is empty."""
+    writes: dict[Dim | Value, Value] = {}  # by index, the latest first
+    size = flow.size if isinstance(flow, Written) else None
+    while isinstance(flow, Written):
+        index = known_size(flow.index)
+        writes.setdefault(flow.index if index is None else index, flow.element)
+        flow = flow.before
+    whole = flow.elements if isinstance(flow, Stacked) else None
+    if not writes:
+        return whole
+    if whole is None and writes.keys() == set(range(len(writes))):
+        written = compose.stack([writes[index] for index in range(len(writes))], 0)
+        return compose.pad(written, 0, 0, 0 if size is None else size - len(writes))
+    if size is None:
+        raise Unsupported("a TensorArray that grows must be written in order")
+    for position, element in reversed(writes.items()):
+        is_written = along(compose.arange(element.builder, size).equal(position), 0, element.rank + 1)
+        whole = compose.where(is_written, element, 0 if whole is None else whole).cast(element.kind)
+    return whole
 
 
 def _versions(name: str) -> list[str]:
@@ -70,20 +102,25 @@ def write(call: Call, handle: Handle, index: Value, element: Value, flow: Result
 
 @translates(*_versions("Read"), *_versions("Gather"), takes_special=True)
 def read(call: Call, handle: Handle, indices: Value, flow: Result) -> Value:
+    if isinstance(flow, Written) and flow.index is indices:
+        return flow.element
     elements = pack(call, handle, flow)
     return elements if _counts_through(indices, elements) else elements.take(indices)
 
 
 @translates("TensorArrayPack", takes_special=True)
 def pack(call: Call, handle: Handle, flow: Result) -> Value:
-    if not isinstance(flow, Stacked):
-        raise Unsupported("a TensorArray is read before it has been filled")
-    return flow.elements
+    first = flow
+    while isinstance(first, Written):
+        first = first.before
+    if isinstance(first, Filling) or (elements := contents(flow)) is None:
+        raise Unsupported("a TensorArray is read before it has been filled, or by the loop that fills it")
+    return elements
 
 
 @translates(*_versions("Size"), takes_special=True)
 def size(call: Call, handle: Handle, flow: Result) -> Value:
-    return call.builder.operand(pack(call, handle, flow).shape[0])
+    return call.builder.operand(pack(call, handle, flow).shape[0] if handle.size is None else handle.size)
 
 
 def _counts_through(indices: Value, elements: Value) -> bool:
@@ -117,6 +154,11 @@ def set_item(call: Call, handle: Handle, index: Value, element: Value) -> Writte
 @translates("TensorListGetItem", "TensorListGather", takes_special=True)
 def get_items(call: Call, flow: Result, indices: Value, element_shape: Value) -> Value:
     return read(call, Handle(None), indices, flow)
+
+
+@translates("TensorListLength", takes_special=True)
+def list_length(call: Call, flow: Handle) -> Value:
+    return size(call, flow, flow)
 
 
 @translates("TensorListStack", takes_special=True)
