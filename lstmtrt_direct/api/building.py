@@ -13,6 +13,7 @@ from ..runtime.engine import Engine
 from ..system import cuda
 from ..system.backend import Precision, load_backend
 from .reading import read
+from .sequence_length import refuse_use_of_length
 from .verification import verify
 
 
@@ -35,6 +36,9 @@ def build_engine(
     Further keywords are those of `read`, and:
 
     streaming: make the recurrent state inputs and outputs, carried between calls.
+    state: the model's own state arguments, which the engine then carries too: ["h", "c"], if the last outputs
+        follow them in that order, or {"h": "h_out"}. Inputs and outputs are given by name or by position.
+    time_axis: the axis of the sequence that a stream is cut along, where recurrent layers run along several.
     buckets: also build plans of fixed lengths, which run a variable length several times faster. True, False or the
         lengths; by default, when `shapes` gives time a range.
     early_exit: stop a decoder when every row has ended, in place of a counted loop in a CUDA graph.
@@ -57,7 +61,10 @@ def prepare_build(source: Any, example_inputs: Any, arguments: Mapping[str, Any]
     """`arguments` are those of `read` and of `build_engine`, mixed."""
     options, for_reader = split_options(arguments)
     load_backend(options.backend)  # a missing TensorRT is reported before a long read
-    return BuildSpec.of(read(source, example_inputs, **for_reader), flat_examples(example_inputs), options)
+    model = read(source, example_inputs, **for_reader)
+    if options.streaming:
+        refuse_use_of_length(source, example_inputs, for_reader, model, options.time_axis)
+    return BuildSpec.of(model, flat_examples(example_inputs), options)
 
 
 def check_if_untested(spec: BuildSpec, engine: Engine) -> None:
@@ -68,10 +75,10 @@ def check_if_untested(spec: BuildSpec, engine: Engine) -> None:
     if is_tested(backend, gpu) or gpu_refusal(backend, gpu) or not spec.targets.include(gpu):
         return
     # The spec's model has its state already, and its ranges stand for the examples.
-    options = {**spec.options.model_dump(exclude_defaults=True), "shapes": spec.ranges, "streaming": False}
+    options = spec.options.model_dump(exclude_defaults=True, exclude={"streaming", "state", "time_axis", "shapes"})
     situation = f"{backend} on a {gpu} is untested, so the new engine was compared with the reference"
     try:
-        report = verify(spec.model, engine=engine, **options)
+        report = verify(spec.model, engine=engine, shapes=spec.ranges, **options)
     except Error as error:
         raise Error(f"{situation}, which failed: {error}. check=False builds without comparing") from error
     if not report.ok:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._errors import Error, located
 from .._files import PathLike, refuse_overwriting
+from ..build.options import split_options
 from ..build.plans import build_plans
 from ..build.ranges import settle_ranges
 from ..build.spec import BuildSpec
@@ -21,7 +22,7 @@ from ..runtime.plan import PlanInfo, buckets_path, info_path
 from ..runtime.signature import Signature
 from ..schema import Model
 from ..schema.base import NDArray
-from .building import prepare_build
+from .sequence_length import refuse_use_of_length
 from .task import Task
 from .verification import verify
 
@@ -72,7 +73,10 @@ class LoadedModel:
 
     def spec(self) -> BuildSpec:
         with located(self.task.source):
-            return prepare_build(self.model, self.example_inputs(), self.task.options)
+            examples, task = self.example_inputs(), self.task
+            if task.streaming:
+                refuse_use_of_length(self.source, examples, task.for_reader, self.model, task.time_axis)
+            return BuildSpec.of(self.model, examples, split_options(task.options)[0])
 
     def verify(self, engine: Engine | None = None) -> Report:
         task = self.task

@@ -21,11 +21,18 @@ class BuildOptions(Frozen):
     precision: Precision = "fp32"
     strategy: Strategy = "auto"
     streaming: bool = False
+    state: tuple[str | int, ...] | dict[str | int, str | int] = ()
+    time_axis: int | None = None
     buckets: bool | tuple[int, ...] | None = None
     early_exit: bool = False
     backend: BackendName | None = None
     any_gpu: bool = False
     gpus: tuple[str, ...] = ()  # compute capabilities, in rising order
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _one_or_several_names(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else () if given is None else given
 
     @field_validator("gpus", mode="before")
     @classmethod

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .._errors import Error
 from ..emit.model import define_network
 from ..emit.network import Network
 from ..passes.pipeline import before_building
+from ..passes.streaming.own_state import state_pairs
 from ..runtime.signature import Range, Signature
 from ..schema import Model
 from ..schema.base import NDArray, with_sizes
@@ -28,7 +30,10 @@ class BuildSpec:
     def of(cls, model: Model, examples: Sequence[NDArray] | None, options: BuildOptions) -> "BuildSpec":
         backend = load_backend(options.backend)
         targets = Targets.of(options, backend)
-        model = before_building(model, streaming=options.streaming)
+        if options.time_axis is not None and not options.streaming:
+            raise Error("time_axis says where a stream is cut; give streaming=True too, or leave it out")
+        examples = without_state(model, examples, options)
+        model = before_building(model, streaming=options.streaming, state=options.state, time_axis=options.time_axis)
         return cls(model, settle_ranges(model, examples, options.shapes), options, backend, targets)
 
     @property
@@ -48,3 +53,11 @@ class BuildSpec:
         )
         with self.backend.listening():
             return define_network(self.backend, builder, with_sizes(self.model, fixed), options)
+
+
+def without_state(model: Model, inputs: Sequence[NDArray] | None, options: BuildOptions) -> Sequence[NDArray] | None:
+    """The source's inputs, apart from those that `state` names. They may have been left out already."""
+    if not options.state or inputs is None or len(inputs) != len(model.inputs) - model.state_count:
+        return inputs
+    named = state_pairs(model, options.state)
+    return [x for position, x in enumerate(inputs) if position not in named]

@@ -53,6 +53,10 @@ class BuildFlags:
     precision: Annotated[str | None, Option(metavar="fp32|tf32|fp16", help="The default is true fp32.")] = None
     strategy: Annotated[str | None, Option(metavar="auto|loop|rnn_v2", help="How to emit recurrent layers.")] = None
     streaming: Annotated[bool, Option("--streaming", help="Carry the recurrent state between calls.")] = False
+    state: Annotated[
+        list[str] | None, Option(metavar="INPUT[=OUTPUT]", help="Carry this input of the model's between calls too.")
+    ] = None
+    time_axis: Annotated[int | None, Option(metavar="AXIS", help="The axis that a stream is cut along.")] = None
     buckets: Annotated[
         str | None, Option(metavar="on|off|N,N,...", help="Also build fixed lengths, which CUDA graphs can hold.")
     ] = None
@@ -68,6 +72,10 @@ class BuildFlags:
         options = _given(self)
         if self.shapes:
             options["shapes"] = {name: _sizes(name, value) for name, value in _pairs("--shape", self.shapes)}
+        if self.state and any("=" in entry for entry in self.state):
+            options["state"] = dict(_pairs("--state", self.state))
+        if self.time_axis is not None:  # 0 would pass for a switch that is off
+            options["time_axis"] = self.time_axis
         if self.buckets:
             options["buckets"] = _buckets(self.buckets)
         return options

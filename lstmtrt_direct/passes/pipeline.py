@@ -5,6 +5,7 @@ from .bucketing import bucketed
 from .roll import roll_steps
 from .simplify import simplified
 from .streaming import with_state
+from .streaming.own_state import StateNames, with_own_state
 
 
 def after_reading(model: Model) -> Model:
@@ -12,9 +13,10 @@ def after_reading(model: Model) -> Model:
     return roll_steps(model)
 
 
-def before_building(model: Model, *, streaming: bool) -> Model:
+def before_building(model: Model, *, streaming: bool, state: StateNames = (), time_axis: int | None = None) -> Model:
     """2. Once for each build. The result has the engine's inputs and outputs."""
-    return with_state(model) if streaming else model
+    model = with_own_state(model, state) if state else model
+    return with_state(model, time_axis) if streaming else model
 
 
 def for_bucket(model: Model, axis: str, length: int) -> Model:

@@ -221,7 +221,8 @@ def lengths_as_a_feature(p):
 REFUSED = {
     "Recurrent runs backwards": lambda p: p.y(reverse=True),
     "Slice skips or reverses steps": lambda p: p.layer(p.x.flip(1)),
-    "Convolve skips or reverses steps": lambda p: p.convolved(p.y(), (2, 0), stride=2),
+    "Convolve looks ahead in time, or": lambda p: p.convolved(p.y(), (0, 2), stride=2),
+    "Convolve adds steps to the sequence that": lambda p: p.layer(p.convolved(p.x, (2, 2)).unary("abs")),
     "Convolve looks ahead": lambda p: p.layer(p.convolved(p.x, (1, 1))),
     "Convolve looks ahead in time, or drops steps": lambda p: p.layer(p.convolved(p.x, (0, 0))),
     "Slice looks ahead": lambda p: p.y().index(1, 0),

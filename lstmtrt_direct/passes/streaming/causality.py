@@ -5,28 +5,40 @@ depend on the sequence at all.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._errors import Unsupported
 from ...schema import Dim, Graph, Node, dims, ops
 from ...schema.base import size_names
 from ...schema.sizes import Sizes
-from .places import Place, moved, time_inputs
+from .carrying import Carrying
+from .places import Place, divides, moved, row_axes, sliding
+from .sliding import Window
+from .time_axis import TimeAxis, sequence_layers
 
 _KEEP_ENTRIES = (ops.Reshape, ops.Transpose, ops.Cast)
 
 
+@dataclass(frozen=True)
+class Context:
+    """A node needs the `width` steps that came before the chunk, along an axis of one of its inputs."""
+
+    position: int
+    axis: int
+    width: int
+    chunk: Dim
+
+
 @dataclass
 class Timeline:
-    time: Dim  # a chunk's length
-    batch: Dim
-    # By their first output, the Recurrent nodes and those that pad the start of time, each with its axis of time.
-    remembering: dict[int, int] = field(default_factory=dict)
+    # By their first output: the layers that run over time, which have no Context, and the nodes that look back.
+    remembering: dict[int, Context | None] = field(default_factory=dict)
+    carried: set[int] = field(default_factory=set)  # the layers among them whose state the model already carries
 
 
-def find_timeline(graph: Graph, carried: Collection[tuple[int, int]]) -> Timeline:
+def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis) -> Timeline:
     """`carried` pairs each state input that the model already has with its next value."""
-    return _Checker(graph, carried).run()
+    return _Checker(graph, carried, time).run()
 
 
 def refusal(node: Node, fault: str) -> Unsupported:
@@ -36,30 +48,22 @@ def refusal(node: Node, fault: str) -> Unsupported:
     )
 
 
-def is_carried(node: Node, carried: Collection[tuple[int, int]]) -> bool:
-    """Whether the model already hands this Recurrent node's state from call to call."""
-    assert isinstance(node.op, ops.Recurrent)
-    state = node.op.unpack(node.inputs)[2]
-    return bool(state) and all(pair in carried for pair in zip(state, node.outputs[1:]))
-
-
 class _Checker:
-    def __init__(self, graph: Graph, carried: Collection[tuple[int, int]]) -> None:
-        self.graph, self.carried, self.types = graph, carried, graph.infer(Sizes())
+    def __init__(self, graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis) -> None:
+        self.graph, self.time, self.types = graph, time.size, graph.infer(Sizes())
         self.makers = {value: node for node in graph.nodes for value in node.outputs}
-        self.recurrent = [node for node in graph.nodes if isinstance(node.op, ops.Recurrent)]
-        time, batch, _ = self.types[self.recurrent[0].inputs[0]].shape
-        self.places = {} if time == 1 else time_inputs(graph, self.types, self.recurrent[0])
-        self.timeline = Timeline(next((place.steps for place in self.places.values()), time), batch)
+        self.carrying, self.timeline = Carrying(graph, self.types, carried), Timeline()
+        self.places = {value: Place(axis, time.size) for value, axis in time.axes.items()}
+        self.lengthened_by: dict[int, Node] = {}  # for values with surplus steps, which a later slice may drop
         self.summaries = {value for value, _ in carried}
-        self.lengths = {self._origin(node.inputs[1]) for node in self.recurrent if _has_lengths(node)}
-        self.lengths -= set(self.makers)
+        self.lengths = {self._origin(node.inputs[1]) for node in sequence_layers(graph) if _has_lengths(node)}
+        self.lengths -= {*self.makers, *self.places}
 
     def run(self) -> Timeline:
         for node in self.graph.nodes:
-            if self.timeline.time == 1:
+            if self.time == 1:
                 self._single_step(node)
-            elif isinstance(node.op, ops.Recurrent):
+            elif isinstance(node.op, ops.Recurrent) and not self._is_within_frames(node):
                 self._recurrent(node, node.op)
             elif not self.lengths.isdisjoint(node.inputs):
                 if not isinstance(node.op, _KEEP_ENTRIES):
@@ -70,32 +74,47 @@ class _Checker:
             else:
                 self._without_steps(node)
         for value in self.graph.outputs:
-            if value in self.makers and value in self.places and not self._is_whole(self.places[value]):
-                raise refusal(self.makers[value], "gives an output whose steps are not the input's")
+            if value in self.lengthened_by:
+                raise refusal(self.lengthened_by[value], "gives an output whose steps are not the input's")
         return self.timeline
 
     def _single_step(self, node: Node) -> None:
         """With one step in a call, nothing can look along time, but nor can time be told from other axes of 1."""
+        if isinstance(node.op, ops.Recurrent) and self.types[node.inputs[0]].shape[0] == 1:
+            self._remember_state(node, node.op)
+        self._refuse_padded_ones(node, but=None)
+
+    def _refuse_padded_ones(self, node: Node, but: int | None) -> None:
         op, shape = node.op, self.types[node.inputs[0]].shape if node.inputs else ()
-        if isinstance(op, ops.Recurrent) and shape[0] == 1:
-            self._remember_state(node, op)
         pads = enumerate(op.pads, 2) if isinstance(op, ops.Convolve | ops.Pool) else []
         padded = [op.axis] if isinstance(op, ops.Pad) else [axis for axis, pad in pads if pad != (0, 0)]
-        if any(shape[axis] == 1 for axis in padded):
+        if isinstance(op, ops.ConvolveTransposed):
+            padded = [axis for axis in range(2, len(shape)) if op.kernel.shape[axis] > op.strides[axis - 2]]
+        if any(shape[axis] == 1 and axis != but for axis in padded):
             raise refusal(node, "pads an axis that may be time, which the source fixes at one step")
+
+    def _is_within_frames(self, node: Node) -> bool:
+        """Whether the steps lie in a layer's batch, as when it runs across the frequency bands of each frame."""
+        place = self.places.get(node.inputs[0])
+        return place is not None and place.axis == 1 and (place.steps, self.types[node.inputs[0]].shape[0]) != (1, 1)
 
     def _recurrent(self, node: Node, op: ops.Recurrent) -> None:
         x, padding, state = op.unpack(node.inputs)
+        is_carried = self.carrying.hands_over(node.outputs[1:], state)
         has_steps = any(value in self.places or value in self.lengths for value in node.inputs)
-        if x in self.summaries and not has_steps and not is_carried(node, self.carried):
+        if x in self.summaries and not has_steps and not is_carried:
             self.summaries.update(node.outputs)  # a decoder, which starts anew in each call
             return
-        steps = Place(0, self.timeline.time)
-        if self.places.get(x) != steps or (op.padding == "mask" and self.places.get(node.inputs[1]) != steps):
-            raise refusal(node, "does not run over the same steps as the model's input")
-        if op.padding == "lengths" and padding not in self.lengths:
+        if x in self.lengthened_by:
+            raise refusal(self.lengthened_by[x], f"adds steps to the sequence that {node.place} runs over")
+        steps = Place(0, self.types[x].shape[0])
+        for value in node.inputs[: 2 if op.padding == "mask" else 1]:
+            place = self.places.get(value)
+            if not place or not (replace(place, is_uniform=False) == steps or place.steps == steps.steps == 1):
+                raise refusal(node, "does not run over the same steps as the model's input")
+        if op.padding == "lengths" and (padding not in self.lengths or steps.steps != self.time):
             raise refusal(node, "takes lengths that are not simply an input")
-        if not is_carried(node, self.carried) and any(each in self.summaries or each in self.places for each in state):
+        if not is_carried and any(each in self.summaries or each in self.places for each in state):
             raise refusal(node, "starts from a state that depends on later steps")
         self._remember_state(node, op)
         self.places[node.outputs[0]] = steps
@@ -104,78 +123,111 @@ class _Checker:
     def _remember_state(self, node: Node, op: ops.Recurrent) -> None:
         if op.reverse:
             raise refusal(node, "runs backwards in time")
-        self.timeline.remembering[node.outputs[0]] = 0
+        self.timeline.remembering[node.outputs[0]] = None
+        if self.carrying.hands_over(node.outputs[1:], op.unpack(node.inputs)[2]):
+            self.timeline.carried.add(node.outputs[0])
 
     def _with_steps(self, node: Node) -> None:
-        if not self.summaries.isdisjoint(node.inputs):
+        first = next(self.places[value] for value in node.inputs if value in self.places)
+        has_own_context = self._has_own_context(node)
+        if not self.summaries.isdisjoint(node.inputs) and not has_own_context:
             raise refusal(node, "joins each step with a value that depends on later steps")
-        if self._takes_last_step(node):
+        if self._takes_last_steps(node):
             self.summaries.update(node.outputs)
             return
-        place = moved(node, self.types, self.places)
-        if place is None or sum(map(self._depends_on_time, self.types[node.outputs[0]].shape)) > 1:
+        if first.steps == 1:
+            self._refuse_padded_ones(node, but=first.axis)
+        if isinstance(node.op, ops.Slice | ops.Pad) and node.op.axis != first.axis and self._depends_on_time(node.op):
+            raise refusal(node, "depends on the sequence's length")
+        if (window := sliding(node, self.types, self.places)) and not has_own_context:
+            self._check_sliding(node, window)
+        found = moved(node, self.types, self.places)
+        if not found or any(self._has_time_elsewhere(value, place) for value, place in found.items()):
             raise refusal(node, "looks along time")
-        if node.inputs[0] in self.places:
-            self._check_sliding(node, self.places[node.inputs[0]].axis)
-        ahead = place.steps - place.unsure - self.timeline.time
-        if not isinstance(ahead, int) or ahead < 0:
+        place = found[node.outputs[0]]
+        spare = place.surplus - place.unsure
+        if self._depends_on_time(spare) or dims.bounds(spare)[0] < 0:
             raise refusal(node, "looks ahead in time, or drops steps")
         self._check_other_inputs(node, place.axis)
-        self.places[node.outputs[0]] = place
+        self.places.update(found)
+        if not place.is_whole:
+            earlier = [self.lengthened_by[value] for value in node.inputs if value in self.lengthened_by]
+            self.lengthened_by.update(dict.fromkeys(found, (earlier or [node])[0]))
 
-    def _check_sliding(self, node: Node, axis: int) -> None:
-        before: Dim = 0
-        op, stride, pads_zeros = node.op, 1, True
-        if isinstance(op, ops.Slice | ops.Pad) and op.axis != axis and self._depends_on_time(op):
-            raise refusal(node, "depends on the sequence's length")
-        if isinstance(op, ops.Slice) and op.axis == axis:
-            stride = op.step if isinstance(op.start, int) else 0
-        elif isinstance(op, ops.Pad) and op.axis == axis:
-            before, pads_zeros = op.before, (op.mode, op.value) == ("constant", 0)
-        elif isinstance(op, ops.Convolve | ops.Pool) and axis >= 2:
-            before, stride, pads_zeros = op.pads[axis - 2][0], op.strides[axis - 2], isinstance(op, ops.Convolve)
-        if stride != 1:
+    def _check_sliding(self, node: Node, window: Window) -> None:
+        op = node.op
+        position, place = next((at, self.places[each]) for at, each in enumerate(node.inputs) if each in self.places)
+        if window.stride < 1 or not isinstance(window.reach, int):
             raise refusal(node, "skips or reverses steps")
-        if before != 0:
-            if not pads_zeros or not isinstance(before, int):
-                raise refusal(node, "pads time with something other than a fixed number of zeros")
-            self.timeline.remembering[node.outputs[0]] = axis
+        if not divides(window.stride, place.chunk):
+            raise refusal(node, f"has a stride of {window.stride}, which does not divide a chunk's {place.chunk} steps")
+        if window.context == 0:
+            return
+        if isinstance(op, ops.Pad):
+            pads_zeros = (op.mode, op.value) == ("constant", 0)
+        else:
+            pads_zeros = not isinstance(op, ops.Pool) and all(map(self._is_zero, node.inputs[:position]))
+        if not pads_zeros or not isinstance(window.context, int):
+            raise refusal(node, "pads time with something other than a fixed number of zeros")
+        self.timeline.remembering[node.outputs[0]] = Context(position, place.axis, window.context, place.chunk)
+
+    def _has_own_context(self, node: Node) -> bool:
+        """Whether the node puts a state of the model's own, which holds the steps before, in front of the chunk."""
+        op = node.op
+        if not isinstance(op, ops.Concat) or len(node.inputs) != 2 or node.inputs[0] not in self.summaries:
+            return False
+        place = self.places[node.inputs[1]]
+        is_along_time = (place.axis, place.outer) == (op.axis, 1)
+        return is_along_time and self.carrying.keeps_context(node.outputs[0], node.inputs[0], op.axis, place.chunk)
 
     def _check_other_inputs(self, node: Node, axis: int) -> None:
         """A table of positions has the chunk's length, but would start again with every chunk."""
-        types = [self.types[value] for value in node.inputs]
+        op, types = node.op, [self.types[value] for value in node.inputs]
         for position, value in enumerate(node.inputs):
-            if value not in self.places and not isinstance(node.op, ops.PlainOp):
+            if value in self.places:
+                continue
+            if isinstance(op, ops.PlainOp):
+                along = [own for own in range(types[position].rank) if op.follow(types, position, own) == axis]
+            elif isinstance(op, ops.Recurrent | ops.CellStep):
+                along = [row_axes(node)[value] if isinstance(op, ops.Recurrent) else 0]
+            else:
                 raise refusal(node, "looks along time")
-            if value not in self.places and isinstance(node.op, ops.PlainOp):
-                for own in range(types[position].rank):
-                    if node.op.follow(types, position, own) == axis and not self._is_uniform(value, own):
-                        raise refusal(node, "uses a value that depends on the position in the sequence")
+            if not all(self._is_uniform(value, own) for own in along):
+                raise refusal(node, "uses a value that depends on the position in the sequence")
 
     def _without_steps(self, node: Node) -> None:
         is_summary = not self.summaries.isdisjoint(node.inputs)
-        op, time = node.op, self.timeline.time
+        op = node.op
         if is_summary:
             self.summaries.update(node.outputs)
-        if self._depends_on_time(op):
-            repeats = isinstance(op, ops.Broadcast) and list(filter(self._depends_on_time, op.shape)) == [time]
-            if is_summary or not repeats:
-                raise refusal(node, "depends on the sequence's length")
-            self.places[node.outputs[0]] = Place(self.types[node.outputs[0]].shape.index(time), time)
+        if not self._depends_on_time(op):
+            return
+        if is_summary or not isinstance(op, ops.Broadcast):
+            raise refusal(node, "depends on the sequence's length")
+        (axis, steps), *others = [(axis, size) for axis, size in enumerate(op.shape) if self._depends_on_time(size)]
+        surplus = dims.substitute(steps, dict.fromkeys(dims.names(self.time), 0))
+        if others:
+            raise refusal(node, "depends on the sequence's length")
+        self.places[node.outputs[0]] = Place(axis, steps, surplus=surplus, is_uniform=True)
+        if surplus != 0:
+            self.lengthened_by[node.outputs[0]] = node
 
-    def _takes_last_step(self, node: Node) -> bool:
+    def _takes_last_steps(self, node: Node) -> bool:
+        """As many as the shortest chunk gives."""
         op, place = node.op, self.places.get(node.inputs[0])
         if place is None or place.unsure or not isinstance(op, ops.Slice | ops.Gather) or op.axis != place.axis:
             return False
         if self.types[node.inputs[0]].shape[op.axis] != place.steps:
             return False
         if isinstance(op, ops.Slice):
-            return (op.start, op.size) == (place.steps - 1, 1)
+            is_at_hand = isinstance(op.size, int) and dims.bounds(place.surplus + 1 - op.size)[0] >= 0
+            return is_at_hand and op.step == 1 and op.start + op.size == place.steps
         indices = self._constant(node.inputs[1])
         return indices is not None and set(indices.value.flat) == {place.steps - 1}
 
-    def _is_whole(self, place: Place) -> bool:
-        return (place.steps, place.unsure) == (self.timeline.time, 0)
+    def _has_time_elsewhere(self, value: int, place: Place) -> bool:
+        others = tuple(size for axis, size in enumerate(self.types[value].shape) if axis != place.axis)
+        return self._depends_on_time((*others, place.outer))
 
     def _is_uniform(self, value: int, axis: int) -> bool:
         shape, maker = self.types[value].shape, self.makers.get(value)
@@ -184,17 +236,25 @@ class _Checker:
         if maker and isinstance(maker.op, ops.Broadcast):
             own = axis - len(shape) + self.types[maker.inputs[0]].rank
             return own < 0 or self._is_uniform(maker.inputs[0], own)
+        if maker and isinstance(maker.op, ops.Reshape | ops.Transpose | ops.Slice) and shape[axis] != 1:
+            source = self.types[maker.inputs[0]]
+            axes = [own for own in range(source.rank) if maker.op.follow([source], 0, own) == axis]
+            return bool(axes) and self._is_uniform(maker.inputs[0], axes[0])
         return shape[axis] == 1
+
+    def _is_zero(self, value: int) -> bool:
+        constant = self._constant(self._origin(value, (ops.Broadcast, *_KEEP_ENTRIES)))
+        return constant is not None and not constant.value.any()
 
     def _constant(self, value: int) -> ops.Constant | None:
         maker = self.makers.get(value)
         return maker.op if maker and isinstance(maker.op, ops.Constant) else None
 
     def _depends_on_time(self, item: object) -> bool:
-        return not size_names(item).isdisjoint(dims.names(self.timeline.time))
+        return not size_names(item).isdisjoint(dims.names(self.time))
 
-    def _origin(self, value: int) -> int:
-        while (maker := self.makers.get(value)) and isinstance(maker.op, _KEEP_ENTRIES):
+    def _origin(self, value: int, through: tuple[type, ...] = _KEEP_ENTRIES) -> int:
+        while (maker := self.makers.get(value)) and isinstance(maker.op, through):
             value = maker.inputs[0]
         return value
 

@@ -2,89 +2,115 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from ...schema import Dim, Graph, Node, dims, ops
 from ...schema.base import TensorType
 from ..axes import followed
+from .sliding import Window, window_of
+
+Types = Mapping[int, TensorType]
 
 
 @dataclass(frozen=True)
 class Place:
     """A reshape may have merged the `steps` into an axis, behind `outer` other entries.
 
-    A chunk's tensor holds the whole sequence's entries from where the chunk starts. Only its last `unsure` steps
-    may differ, since they have seen padding in place of the future.
+    A chunk's tensor holds the whole sequence's entries from where the chunk starts, and `surplus` more steps than
+    the chunk advances by. Only its last `unsure` steps may differ, since they have seen padding in place of the future.
     """
 
     axis: int
     steps: Dim
     outer: Dim = 1
-    unsure: int = 0
+    surplus: Dim = 0
+    unsure: Dim = 0
+    is_uniform: bool = False  # the same at every step, so it fits whatever it is joined with
+
+    @property
+    def chunk(self) -> Dim:
+        return self.steps - self.surplus
+
+    @property
+    def is_whole(self) -> bool:
+        return self.surplus == self.unsure == 0
 
 
-def moved(node: Node, types: Mapping[int, TensorType], places: Mapping[int, Place]) -> Place | None:
-    """The place of time in the node's first output, or None if the node mixes the steps."""
-    op, result = node.op, types[node.outputs[0]].shape
-    place, *others = (places[value] for value in node.inputs if value in places)
-    if any((other.steps, other.outer) != (place.steps, place.outer) for other in others):
-        return None
+def moved(node: Node, types: Types, places: Mapping[int, Place]) -> dict[int, Place]:
+    """The place of time in each output that has it. Nothing has it if the node mixes the steps."""
+    op, (output, *finals) = node.op, node.outputs
+    given = [places[value] for value in node.inputs if value in places]
+    place, *others = [each for each in given if not each.is_uniform] or given
+    if any((other.steps, other.outer, other.surplus) != (place.steps, place.outer, place.surplus) for other in others):
+        return {}
+    place = replace(place, unsure=reduce(dims.maximum, (other.unsure for other in others), place.unsure))
+    axes = {value: places[value].axis for value in node.inputs if value in places}
     if isinstance(op, ops.Recurrent):
-        sequences = node.inputs[: 2 if op.padding == "mask" else 1]
-        return place if place.axis == 0 and any(value in places for value in sequences) else None
+        if all(axis == row_axes(node)[value] for value, axis in axes.items()):
+            return {output: replace(place, axis=1), **dict.fromkeys(finals, replace(place, axis=0))}
+        return {output: place} if place.axis == 0 and any(row_axes(node)[value] for value in axes) else {}
     if isinstance(op, ops.Reshape):
-        return reshaped(place, types[node.inputs[0]].shape, result)
-    if (
-        axis := followed(node, types, {value: places[value].axis for value in node.inputs if value in places})
-    ) is not None:
-        return replace(place, axis=axis, unsure=max(each.unsure for each in (place, *others)))
-    if node.inputs[0] not in places or types[node.inputs[0]].shape[place.axis] != place.steps:
+        found = _regrouped(place, types[node.inputs[0]].shape, types[output].shape)
+        return {output: found} if found else {}
+    if (axis := followed(node, types, axes)) is not None:
+        return dict.fromkeys(node.outputs, replace(place, axis=axis))
+    window = sliding(node, types, places)
+    if window is None or window.stride < 1:
+        return {}
+    steps = types[output].shape[place.axis]
+    unsure = dims.maximum(steps - window.settled(place.steps - place.unsure), 0)
+    return {output: Place(place.axis, steps, 1, steps - place.chunk * window.growth // window.stride, unsure)}
+
+
+def row_axes(node: Node) -> dict[int, int]:
+    """The batch axis of each input of a Recurrent node."""
+    assert isinstance(node.op, ops.Recurrent)
+    sequences = node.inputs[: 2 if node.op.padding == "mask" else 1]
+    return {value: 1 if value in sequences else 0 for value in node.inputs}
+
+
+def sliding(node: Node, types: Types, places: Mapping[int, Place]) -> Window | None:
+    """How the node slides along time, if it does."""
+    (position, place), *others = [(at, places[value]) for at, value in enumerate(node.inputs) if value in places]
+    if others or types[node.inputs[position]].shape[place.axis] != place.steps:
         return None
-    if (added := _added_at_end(op, place)) is None:
-        return None
-    unsure = max(place.unsure + added, 0) if isinstance(added, int) else 0
-    return Place(place.axis, result[place.axis], unsure=unsure)
+    return window_of(node.op, [types[value] for value in node.inputs], position, place.axis)
 
 
-def time_inputs(graph: Graph, types: Mapping[int, TensorType], first: Node) -> dict[int, Place]:
-    """The inputs that are cut into chunks, given the first Recurrent node."""
-    candidates = [
-        (port.value, Place(axis, size)) for port in graph.inputs for axis, size in enumerate(port.shape) if size != 1
-    ]
-    if names := dims.names(types[first.inputs[0]].shape[0]):
-        return {value: place for value, place in candidates if str(place.steps) in names}
-    # Fixed sizes do not say what they are: see which axes become the steps of a layer, and which join those.
-    trails = [_trail(graph, types, value, place) for value, place in candidates]
-    sequences = {node.outputs[0] for node in graph.nodes if isinstance(node.op, ops.Recurrent)}
-    main = {mark for trail in trails if not sequences.isdisjoint(trail) for mark in trail.items()}
-    return dict(candidate for candidate, trail in zip(candidates, trails) if not main.isdisjoint(trail.items()))
-
-
-def _trail(graph: Graph, types: Mapping[int, TensorType], value: int, place: Place) -> dict[int, Place]:
-    places = {value: place}
+def trail(graph: Graph, types: Types, start: Mapping[int, Place]) -> dict[int, Place]:
+    """Every value that an axis of the inputs reaches."""
+    places = dict(start)
     for node in graph.nodes:
-        if any(each in places for each in node.inputs) and (found := moved(node, types, places)):
-            places[node.outputs[0]] = found
+        if any(value in places for value in node.inputs):
+            places.update(moved(node, types, places))
     return places
 
 
-def _added_at_end(op: object, place: Place) -> Dim | None:
-    """For an op that slides along time, how many steps it appends."""
-    if isinstance(op, ops.Pad):
-        return op.after
-    if isinstance(op, ops.Slice):
-        return op.start + op.size - place.steps
-    if isinstance(op, ops.Convolve | ops.Pool) and place.axis >= 2:
-        return op.pads[place.axis - 2][1]
-    return None
-
-
 def reshaped(place: Place, old: dims.Shape, new: dims.Shape) -> Place | None:
-    def divides(part: Dim, whole: Dim) -> bool:
-        return whole // part * part == whole
-
+    """The same steps after a reshape, if they still lie within one axis."""
     ahead = dims.product(old[: place.axis]) * place.outer
     for axis, size in enumerate(new):
         front = dims.product(new[:axis])
         if divides(front, ahead) and divides(ahead * place.steps, front * size):
             return replace(place, axis=axis, outer=ahead // front)
+    return None
+
+
+def divides(part: Dim, whole: Dim) -> bool:
+    return whole // part * part == whole
+
+
+def _regrouped(place: Place, old: dims.Shape, new: dims.Shape) -> Place | None:
+    """As `reshaped`, but the steps fill the rest of their axis: a reshape may stack frames, or split each in parts."""
+    ahead = dims.product(old[: place.axis]) * place.outer
+    fronts = [dims.product(new[:axis]) for axis in range(len(new))]
+    if place.steps == 1:
+        alone = [axis for axis, size in enumerate(new) if (fronts[axis], size) == (ahead, 1)]
+        return replace(place, axis=alone[-1], outer=1) if alone else reshaped(place, old, new)
+    for axis, (front, size) in enumerate(zip(fronts, new)):
+        if divides(front, ahead) and divides(ahead, front * size) and (steps := front * size // ahead) != 1:
+            if not all(divides(place.steps, count * steps) for count in (place.surplus, place.unsure)):
+                return None
+            surplus, unsure = (count * steps // place.steps for count in (place.surplus, place.unsure))
+            return Place(axis, steps, ahead // front, surplus, unsure, place.is_uniform)
     return None

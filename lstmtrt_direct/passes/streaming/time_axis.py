@@ -1,0 +1,131 @@
+"""Finds the axis of the inputs that a stream is cut along, and the multiple of steps that its chunks must have."""
+
+import math
+from dataclasses import dataclass
+
+from ..._errors import Error
+from ...schema import Dim, Graph, Node, Port, dims, ops
+from ...schema.sizes import Sizes
+from .places import Place, Types, trail
+
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    size: Dim  # a chunk's length
+    axes: dict[int, int]  # by the inputs that are cut into chunks
+    doubt: str = ""  # says what was chosen, if recurrent layers run along another axis too
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    port: Port
+    axis: int
+    places: dict[int, Place]
+    layers: list[Node]  # those that run along it
+
+    @property
+    def size(self) -> Dim:
+        return self.port.shape[self.axis]
+
+
+def sequence_layers(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if isinstance(node.op, ops.Recurrent)]
+
+
+def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAxis:
+    types, layers = graph.infer(Sizes()), sequence_layers(graph)
+    ports = graph.inputs[: len(graph.inputs) - state_count]
+    candidates = [
+        _candidate(graph, types, port, axis) for port in ports for axis, size in enumerate(port.shape) if size != 1
+    ]
+    used = [each for each in candidates if each.layers]
+    first_steps = _steps(layers[0], types)
+    lead = next((each for each in used if any(layer is layers[0] for layer in each.layers)), None)
+    if (lead is None and first_steps == 1) or (lead and _is_across_single_steps(lead, layers, types)):
+        return TimeAxis(1, {})
+    # If no axis gets as far as the layer, following one of its size shows the op that is in the way.
+    lead = lead or next((each for each in candidates if each.size == first_steps), None)
+    if lead is None:
+        return TimeAxis(first_steps, {})
+    rivals = [each for each in used if each.port is lead.port] or [lead]
+    chosen = _likeliest(rivals, layers) if stated is None else _stated(rivals, stated)
+    axes = {each.port.value: each.axis for each in candidates if _goes_with(each, chosen)}
+    others = " or ".join(str(each.axis) for each in rivals if each is not chosen)
+    doubt = f"axis {chosen.axis} of {chosen.port.name!r} is taken for time, though layers run along axis {others} too"
+    return TimeAxis(chosen.size, {**axes, chosen.port.value: chosen.axis}, doubt if others and stated is None else "")
+
+
+def chunk_multiple(graph: Graph, time: Dim) -> int:
+    """The least number of steps that every stride divides, which makes every size linear in the chunk's length."""
+    sizes = {size for tensor in graph.infer(Sizes()).values() for size in tensor.shape}
+    multiple = 1
+    for _ in range(_MOST_ROUNDS):
+        divisors = {1}
+
+        def divide(a: Dim, b: Dim, found: set[int] = divisors) -> Dim:
+            if isinstance(b, int) and dims.names(a) == dims.names(time):
+                found.add(b)
+            return a // b
+
+        for size in sizes:
+            scaled = dims.substitute(size, dict.fromkeys(dims.names(time), multiple * time))
+            dims.fold(scaled, dims.symbol, int, divide, dims.minimum)
+        if divisors == {1}:
+            break
+        multiple *= math.lcm(*divisors)
+    return multiple
+
+
+def _steps(layer: Node, types: Types) -> Dim:
+    return layer.op.time_size([types[value] for value in layer.inputs]) or 0
+
+
+def _candidate(graph: Graph, types: Types, port: Port, axis: int) -> _Candidate:
+    """A dynamic axis is known by its name. A fixed size does not say what it is, so it has to be followed."""
+    size = port.shape[axis]
+    places = trail(graph, types, {port.value: Place(axis, size)})
+
+    def runs_along(layer: Node) -> bool:
+        if isinstance(size, int):
+            return layer.inputs[0] in places and places[layer.inputs[0]].axis == 0
+        return str(size) in dims.names(_steps(layer, types))
+
+    return _Candidate(port, axis, places, list(filter(runs_along, sequence_layers(graph))))
+
+
+def _is_across_single_steps(lead: _Candidate, layers: list[Node], types: Types) -> bool:
+    """Whether a source that takes one frame in a call runs first over the parts of that frame."""
+    single = [layer.inputs[0] for layer in layers if _steps(layer, types) == 1]
+    return any(value in lead.places and lead.places[value].axis == 1 for value in single)
+
+
+def _likeliest(rivals: list[_Candidate], layers: list[Node]) -> _Candidate:
+    """Time tends to be run forwards only, to be dynamic, to be the earlier axis and to be the later layer's."""
+    order = {layer.outputs: position for position, layer in enumerate(layers)}
+    last = max(rivals, key=lambda each: max((order[layer.outputs] for layer in each.layers), default=0))
+
+    def signs(each: _Candidate) -> tuple[int, bool]:
+        is_forward = not any(getattr(layer.op, "reverse", False) for layer in each.layers)
+        is_dynamic = not isinstance(each.size, int)
+        return is_forward + is_dynamic + (each is rivals[0]) + (each is last), is_dynamic
+
+    return max(rivals, key=signs)
+
+
+def _stated(rivals: list[_Candidate], stated: int) -> _Candidate:
+    port = rivals[0].port
+    for each in rivals:
+        if stated in (each.axis, each.axis - len(port.shape)):
+            return each
+    axes = " and ".join(str(each.axis) for each in rivals)
+    raise Error(f"time_axis is {stated}, but the recurrent layers run along axis {axes} of {port.name!r}")
+
+
+def _goes_with(other: _Candidate, chosen: _Candidate) -> bool:
+    """Whether another input's axis is cut along with the chosen one."""
+    if other.size != chosen.size or not isinstance(chosen.size, int):
+        return other.size == chosen.size
+    shared = [other.places[value].axis == place.axis for value, place in chosen.places.items() if value in other.places]
+    return all(shared) if shared else bool(other.layers)
