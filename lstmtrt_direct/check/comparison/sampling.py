@@ -17,7 +17,7 @@ from ..report.findings import Difference
 from .drawing import A_FULL_ROW, NO_FULL_ROW, Style, draw
 from .errors import TOLERANCES
 from .noise import is_undecided, judged
-from .sizes import small_sizes
+from .sizes import is_batch, small_sizes
 from .trial import Stacked, Trial, stacked
 
 MANY_CALLS = 64
@@ -102,7 +102,7 @@ class Sampler:
         """Drawn inputs at two small sizes, and the examples if the source takes neither or they decide nothing."""
         decided = False
         all_sizes = small_sizes(self._model, self._signature)
-        has_variants = self._runner.may_remember or len(all_sizes) > 1
+        has_variants = self._runner.may_remember or (len(all_sizes) > 1 and not all(map(is_batch, all_sizes[0])))
         for index, sizes in enumerate((all_sizes * 2)[: 1 + has_variants]):
             sample = self.drawn(sizes, A_FULL_ROW if index else (*NO_FULL_ROW, *A_FULL_ROW), in_a_row=not decided)
             if sample:

@@ -5,7 +5,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -22,8 +22,10 @@ from ...readers.keras.config import is_keras_own
 from ...readers.keras.version import Version
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
-from .runner import CannotRun, LayerResult, SourceRunner, leaves
+from . import keras_layers
+from .runner import CannotRun, LayerResult, Probe, SourceRunner, leaves
 
+_MOST_EAGER_STEPS = 80  # which take as long as making a graph
 # What a config holds besides layers, initialisers, regularisers and constraints.
 _PLAIN_ENTRIES = {
     "Functional", "Model", "Sequential", "DTypePolicy", "FloatDTypePolicy", "Policy",
@@ -90,23 +92,46 @@ class KerasRunner(SourceRunner):
     def __init__(self, model: Any) -> None:
         self._model = model
         self.description = str(live.version_of(model))
+        self._widened = keras_layers.mixed_layers(model)
 
     def run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
+        if self._widened:
+            # It fails where the model's states or its own casts are in fewer bits.
+            with suppress(Exception), keras_layers.in_float32(self._widened), self._from_zero_state():
+                return self._predictions(calls)
+            self._widened = []
         with self._from_zero_state():
-            return [_predict(self._model, call) for call in calls]
+            return self._predictions(calls)
+
+    def _predictions(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
+        steps = len(calls) * max((x.shape[1] for x in calls[0] if x.ndim > 1), default=0)
+        function = keras_layers.as_graph(self._model) if steps > _MOST_EAGER_STEPS else None
+        return [_predict(self._model, call, function) for call in calls]
+
+    def significant_bits(self, inputs: Sequence[NDArray]) -> int:
+        return keras_layers.significant_bits(self._model, self._widened)
+
+    @contextmanager
+    def probed(self) -> Iterator[Probe]:
+        inputs = set(map(id, self._model.inputs))
+        found = [pair for pair in keras_layers.tensors_in_order(self._model) if id(pair[1]) not in inputs]
+        source = self._functional([tensor for _, tensor in found])
+        yield Probe(source, KerasRunner(source), [f"in {layer.name} ({type(layer).__name__})" for layer, _ in found])
+
+    def _functional(self, outputs: list[Any]) -> Any:
+        """A second model on the same layers."""
+        return next(base for base in type(self._model).__mro__ if base.__name__ == "Model")(self._model.inputs, outputs)
 
     def predictor(self, inputs: Sequence[NDArray]) -> Callable[[], Any]:
         """The bare call, for timing. It moves a stateful model's state on."""
         return partial(_predict, self._model, inputs)
 
     def layer_results(self, inputs: Sequence[NDArray]) -> list[LayerResult]:
-        """Through a second model on the same layers. Nested models are not opened."""
+        """Nested models are not opened."""
         layers = [layer for layer in self._model.layers if hasattr(layer, "return_sequences")]
-        functional = next(base for base in type(self._model).__mro__ if base.__name__ == "Model")
         if not layers:
             return []
-        with self._from_zero_state():
-            outputs = _predict(functional(self._model.inputs, [next(leaves(each.output)) for each in layers]), inputs)
+        (outputs,) = KerasRunner(self._functional([next(leaves(each.output)) for each in layers])).run([inputs])
         results = []
         for layer, y in zip(layers, outputs):
             directions = _directions_in_output(layer)
@@ -146,10 +171,10 @@ def _nested(model: Any, inputs: Sequence[NDArray]) -> Any:
     return list(inputs) if len(inputs) > 1 else inputs[0]
 
 
-def _predict(model: Any, inputs: Sequence[NDArray]) -> list[NDArray]:
+def _predict(model: Any, inputs: Sequence[NDArray], function: Any = None) -> list[NDArray]:
     tensorflow = sys.modules.get("tensorflow")
     # On a GPU, TensorFlow would use TF32.
     with tensorflow.device("/CPU:0") if tensorflow else nullcontext(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the model's own style, which is not what is being checked
-        outputs = model(_nested(model, inputs), training=False)
+        outputs = (function or model)(_nested(model, inputs), training=False)
     return [to_numpy(y, "an output of the source") for y in leaves(outputs)]

@@ -9,6 +9,7 @@ from ..._errors import Error
 from ...schema.base import NDArray
 
 FP32_BITS = 24
+QUANTISED_BITS = 7
 
 
 class CannotRun(Error):

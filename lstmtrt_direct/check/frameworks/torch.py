@@ -19,11 +19,10 @@ from ...readers.torch.eager import uncompiled
 from ...readers.torch.modules import submodule_at
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
-from .runner import FP32_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
+from .runner import FP32_BITS, QUANTISED_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
 from .torch_hooks import NarrowestFloat, recording_recurrent_layers, returning_every_layer
 
 _TF32_BITS = 11
-_QUANTISED_BITS = 7
 
 
 def load_torch(path: Path, file_format: Format) -> Any:
@@ -126,7 +125,7 @@ class TorchRunner(SourceRunner):
 
     def significant_bits(self, inputs: Sequence[NDArray]) -> int:
         if any("_packed_params" in name or "_all_weight_values" in name for name, _ in self._module.named_modules()):
-            return _QUANTISED_BITS
+            return QUANTISED_BITS
         with NarrowestFloat() as seen:
             self._run([inputs])
         on_gpu = not self._portable and self._placement()[0].type != "cpu"

@@ -1,0 +1,71 @@
+"""The layers inside a live Keras model: their precision, and the tensors between them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...readers.keras.config import is_keras_own
+from .runner import FP32_BITS, QUANTISED_BITS, leaves
+
+_BITS = {"float16": 11, "bfloat16": 8}
+
+
+def mixed_layers(model: Any) -> list[Any]:
+    """Those that keep float32 weights, but compute in fewer bits."""
+    layers = model._flatten_layers()
+    return [each for each in layers if each.compute_dtype in _BITS and each.variable_dtype == "float32"]
+
+
+@contextmanager
+def in_float32(layers: list[Any]) -> Iterator[None]:
+    """Without their own rounding, mixed-precision layers can be held to the tolerance of any other."""
+    saved = [{name: item for name, item in vars(layer).items() if "dtype" in name} for layer in layers]
+    try:
+        for layer in layers:
+            if hasattr(layer, "_set_dtype_policy"):
+                layer._set_dtype_policy("float32")
+            else:
+                vars(layer)["_dtype_policy"] = type(layer.dtype_policy)("float32")
+        yield
+    finally:
+        for layer, attributes in zip(layers, saved):
+            vars(layer).update(attributes)
+
+
+def significant_bits(model: Any, widened: list[Any]) -> int:
+    layers = [each for each in model._flatten_layers() if each not in widened]
+    if any(getattr(each, "quantization_mode", None) for each in layers):
+        return QUANTISED_BITS
+    tensors = [] if widened else [tensor for _, tensor in tensors_in_order(model)]
+    types = [*(each.compute_dtype for each in layers), *(getattr(each.dtype, "name", each.dtype) for each in tensors)]
+    return min(_BITS.get(each, FP32_BITS) for each in types)
+
+
+def as_graph(model: Any) -> Any:
+    """The model as a tf.function, if it runs on TensorFlow with no code of the user's, which may need eager mode."""
+    layers, variable = model._flatten_layers(), next(iter(model.weights), None)
+    if not all(is_keras_own(type(each).__module__) and type(each).__name__ != "Lambda" for each in layers):
+        return None
+    tensorflow = sys.modules.get("tensorflow")
+    if not tensorflow or not any(
+        isinstance(each, tensorflow.Variable) for each in (variable, getattr(variable, "value", None))
+    ):
+        return None
+    function = tensorflow.function(lambda inputs, training: model(inputs, training=training), autograph=False)
+
+    def call(inputs: Any, training: bool) -> Any:
+        """Not by calling `function` itself, which would log a warning about retracing after a few models."""
+        tensors = tensorflow.nest.map_structure(tensorflow.constant, inputs)
+        return function.get_concrete_function(tensors, training)(tensors, training)
+
+    return call
+
+
+def tensors_in_order(model: Any) -> Iterator[tuple[Any, Any]]:
+    """Each layer or operation of a functional or sequential model, with each tensor that it gives."""
+    by_depth = getattr(getattr(model, "_functional", None) or model, "_nodes_by_depth", {})
+    for depth in sorted(by_depth, reverse=True):
+        for node in by_depth[depth]:
+            layer = node.operation if hasattr(node, "operation") else node.layer
+            yield from ((layer, tensor) for tensor in leaves(node.outputs) if hasattr(tensor, "dtype"))
