@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..schema import Cell, Value, ops
-from .editing import Editor, op_of
+from ..schema.matching import op_of
+from ..schema.rewriter import Editor, fingerprint
 
 
 class Mask(NamedTuple):
@@ -55,7 +56,7 @@ class Chains:
         by_last: dict[Value, list[Step]] = {}
         for node in self._order:
             if isinstance(op := op_of(node), ops.CellStep):
-                step, cell = self._step(op.cell, node), self._editor.fingerprint(op.cell)
+                step, cell = self._step(op.cell, node), fingerprint(op.cell)
                 chain = open_ends.pop((cell, step.old), [])
                 if chain and by_last.pop(chain[-1].new[0]):
                     for state in (chain[-1].new, chain[-1].kept):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from ..schema import Dim, Model, Value, compose, ops
+from ..schema import Dim, Model, Value, arrays, compose, ops
+from ..schema.matching import op_of, uniform, unless_zero
+from ..schema.rewriter import Editor
+from . import packed_states
 from .chains import Chains, Mask, Run
-from .editing import Editor, op_of
 from .stacking import Stacker
 
 
@@ -14,7 +14,7 @@ def roll_steps(model: Model) -> Model:
     """The same function with the same ports. Steps whose inputs depend on earlier outputs stay as they are."""
     if sum(isinstance(node.op, ops.CellStep) for node in model.graph.nodes) < 2:
         return model
-    editor = Editor(model.graph)
+    editor = Editor(model.graph, packed_states.RULES)
     last_outputs: list[tuple[Value, Value]] = []
     settled: set[Value] = set()
     while runs := _next_runs(editor, settled):
@@ -52,13 +52,14 @@ def _roll(editor: Editor, run: Run) -> tuple[Value, Value]:
         y, *final = compose.recurrent(
             first.cell,
             x,
-            () if all(_is_zero(editor, state) for state in initial) else initial,
+            unless_zero(initial),
             reverse=reverse,
             mask=mask,
             padded_output="previous" if run.reads_kept else "zero",
         )
-        if mask is not None and run.reads_kept and not _is_zero(editor, initial[0]):
-            y = compose.where(_has_started(mask, len(steps), reverse).unsqueeze(2), y, initial[0])
+        if mask is not None and run.reads_kept and uniform(initial[0]) != 0:
+            has_started = arrays.cumsum(mask, 0, reverse=reverse) > 0
+            y = compose.where(has_started.unsqueeze(2), y, initial[0])
         for time, step in enumerate(steps):
             editor.replace(step.new[0], y.index(0, time))
             if run.reads_kept and step.kept[0] is not None:
@@ -74,18 +75,6 @@ def _roll(editor: Editor, run: Run) -> tuple[Value, Value]:
 def _stacked_mask(stacker: Stacker, masks: Sequence[Mask | None], batch: Dim) -> Value | None:
     rows = [(mask.condition if mask.when else ~mask.condition).broadcast(batch, 1) for mask in masks if mask]
     return stacker.stack([each.squeeze(1) for each in rows])
-
-
-def _has_started(mask: Value, count: int, reverse: bool) -> Value:
-    """For each step and row, whether the run has had a real step by then."""
-    so_far = np.tri(count, dtype="float32")
-    return mask.builder.constant(so_far.T if reverse else so_far) @ mask.cast("float") > 0.5
-
-
-def _is_zero(editor: Editor, value: Value) -> bool:
-    while isinstance(op_of(value), ops.Broadcast | ops.Reshape | ops.Slice):
-        (value,) = editor.sources(value)
-    return value.array is not None and not value.array.any()
 
 
 def _rejoin_outputs(editor: Editor) -> None:

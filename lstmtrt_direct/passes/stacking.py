@@ -5,7 +5,9 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from ..schema import Dim, Value, compose, ops
-from .editing import Editor, op_of
+from ..schema.lifting import lifted
+from ..schema.matching import op_of
+from ..schema.rewriter import Editor, fingerprint
 
 Steps: TypeAlias = tuple[Value, ...]
 
@@ -57,7 +59,7 @@ class Stacker:
         made_by = [op_of(step) for step in steps]
         if not isinstance(made_by[0], ops.PlainOp):
             return []
-        if len({(self._editor.fingerprint(op), len(step.inputs)) for op, step in zip(made_by, steps)}) > 1:
+        if len({(fingerprint(op), len(step.inputs)) for op, step in zip(made_by, steps)}) > 1:
             return []
         return list(zip(*map(self._editor.sources, steps)))
 
@@ -85,39 +87,13 @@ class Stacker:
 
     def _applied_to_all(self, first: Value, columns: Sequence[Steps], depth: int) -> Value | None:
         """The op that makes `first`, on the stacks of its inputs."""
-        op, count = op_of(first), len(columns[0])
-        assert isinstance(op, ops.PlainOp)
-        is_shared = [len(set(column)) == 1 for column in columns]
-        if isinstance(op, ops.Gather):
-            indices = self.stack(columns[1], depth) if is_shared[0] else None
-            return None if indices is None else columns[0][0].take(indices, op.axis).move(op.axis, 0)
-        broadcasts = isinstance(op, ops.Elementwise | ops.MatMul | ops.Broadcast)
+        has_time = [len(set(column)) > 1 for column in columns]
         inputs = []
-        for column, shared in zip(columns, is_shared):
-            if shared and broadcasts:
-                inputs.append(column[0])
-            elif (stacked := self.stack(column, depth)) is None:
+        for column, varies in zip(columns, has_time):
+            if (stacked := self.stack(column, depth) if varies else column[0]) is None:
                 return None
-            else:
-                missing_axes = (1,) * (first.rank - column[0].rank if broadcasts else 0)
-                inputs.append(stacked.reshape(count, *missing_axes, *column[0].shape))
-        stacked_op = _with_first_axis(op, count)
-        return None if stacked_op is None or all(is_shared) else inputs[0].apply(stacked_op, *inputs[1:])
-
-
-def _with_first_axis(op: ops.PlainOp, count: int) -> ops.PlainOp | None:
-    """The op for inputs that have one more axis in front."""
-    if isinstance(op, ops.Elementwise | ops.MatMul):
-        return op
-    if isinstance(op, ops.Reshape | ops.Broadcast):
-        return type(op)(shape=(count, *op.shape))
-    if isinstance(op, ops.Transpose):
-        return ops.Transpose(order=(0, *(axis + 1 for axis in op.order)))
-    if isinstance(op, ops.Reduce | ops.Normalize):
-        return op.model_copy(update={"axes": tuple(axis + 1 for axis in op.axes)})
-    if isinstance(op, ops.Slice | ops.Concat | ops.Pad | ops.GatherAlong | ops.Softmax | ops.ArgMax):
-        return op.model_copy(update={"axis": op.axis + 1})
-    return None
+            inputs.append(stacked)
+        return lifted(first.node.op, inputs, has_time, len(columns[0])) if first.node and any(has_time) else None
 
 
 def _have_one_type(steps: Steps) -> bool:

@@ -21,6 +21,7 @@ class Op(Frozen):
     # The field that holds the graph of one step, in an op that runs one. The last inputs of that graph are the
     # node's last inputs, unchanged, so a pass can hand it a further value by appending to both.
     subgraph_field: ClassVar[str | None] = None
+    gives_zeros: ClassVar[bool] = False  # in an op that stands for zeros without being a constant
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

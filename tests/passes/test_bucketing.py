@@ -7,8 +7,10 @@ import lstmtrt_direct as lt
 from lstmtrt_direct.build.buckets import default_lengths
 from lstmtrt_direct.passes.bucketing import bucketed
 from lstmtrt_direct.schema import Builder
+from tests.emit.test_scan import leaky, leaky_model, sequence
 from tests.models import random_stacks, stack_model
 from tests.programs import PROGRAMS, program_case, program_model
+from tests.schema.test_arrays import CASES, as_real, model_of
 from tests.support import as_tuple, assert_matches, make_runner
 
 LENGTH = 12
@@ -44,6 +46,30 @@ def test_recurrent_layers(seed):
         x, lengths, mask, *state = inputs(time, 3)
         got = runner(padded(x, 0), lengths, padded(mask, 0), *state, [time])
         assert_starts_with(got, lt.reference(model)(x, lengths, mask, *state))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_array_functions(name):
+    runner = lt.reference(bucketed(model_of(CASES[name][0]), "time", 32))
+    for time in (20, 23, 32):
+        x = np.random.default_rng(time).standard_normal((2, time, 6), "float32")
+        longer = np.pad(x, [(0, 0), (0, 32 - time), (0, 0)], constant_values=np.nan)
+        with np.errstate(all="ignore"):
+            assert_starts_with(runner(longer, [time]), as_real(CASES[name][1](x)))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_ignores_its_padded_steps(reverse):
+    runner = lt.simulate(bucketed(leaky_model(reverse=reverse), "time", LENGTH))
+    for time in (1, 5, LENGTH):
+        x = sequence(2, time)
+        assert_starts_with(runner(padded(x, 1), [time]), leaky(x, reverse=reverse))
+
+
+def test_a_reshape_may_mix_padded_axes():
+    model = model_of(lambda x: [(x @ x.swap(1, 2)).reshape(x.shape[0], -1).softmax()])
+    x = np.random.default_rng(0).standard_normal((2, 5, 6), "float32")
+    assert_starts_with(lt.simulate(bucketed(model, "time", LENGTH))(padded(x, 1), [5]), lt.reference(model)(x))
 
 
 @pytest.mark.gpu

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from ..._errors import Unsupported
-from ...schema import Builder, Cell, Dim, Value, arrays, compose, ops
+from ...schema import Builder, Cell, Dim, Value, arrays, compose
 from ...schema.base import Kind, TensorType
+from ...schema.matching import port_of, unless_zero
+from ...schema.matching import uniform as uniform
 from ...schema.op import Op
 from ...schema.sizes import Sizes
-from .values import behind, number, op_of, port_of
 
 DECODED_STEPS = "decoded_steps_"  # how the name of the time axis of a Padded op starts
 
@@ -75,6 +76,7 @@ class Zeros(Pending):
     """A zero state. As a constant it would be folded into the first step of an unrolled cell, and hide that cell."""
 
     abstract: ClassVar[bool] = True
+    gives_zeros = True
 
     def lower(self, value: Value) -> Value:
         return compose.full(value.builder, value.shape, 0.0)
@@ -120,22 +122,6 @@ class BlockLstm(Pending):
 
 def unavailable(builder: Builder, kind: Kind, shape: Sequence[Dim], why: str) -> Value:
     return builder.apply(Unavailable(types=(TensorType(kind=kind, shape=tuple(shape)),), why=why))[0]
-
-
-def uniform(value: Value) -> float | None:
-    """The number that all the entries are, if that can be seen."""
-    value = behind(value, ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice)
-    if isinstance(op_of(value), Zeros):
-        return 0.0
-    array = value.array
-    if array is None or not array.size or array.flat[0] != array.flat[-1] or (array != array.flat[0]).any():
-        return None
-    return number(array)
-
-
-def unless_zero(state: Sequence[Value]) -> Sequence[Value]:
-    """An initial state as a Recurrent node takes it."""
-    return () if all(uniform(part) == 0 for part in state) else state
 
 
 def lowering(value: Value) -> Value | None:

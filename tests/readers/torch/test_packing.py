@@ -70,6 +70,9 @@ LOOKS_ALONG_TIME = {
     "join": lambda y, lengths, conv: torch.cat([y + 1, y[:, :1], y + 2], 1).cumsum(1).mean(1),
     "norm": lambda y, lengths, conv: F.layer_norm(y, y.shape[1:])[:, 0],
     "flat rows": lambda y, lengths, conv: (y + 1).reshape(-1, 6).softmax(0).view(y.size(0), y.size(1), 6).mean(1),
+    "reflection": lambda y, lengths, conv: F.pad(y.mT + 1, (1, 1), "reflect").mean(2),
+    "padded mean pool": lambda y, lengths, conv: F.avg_pool1d(y.mT + 1, 3, 1, 1, count_include_pad=False).mean(2),
+    "smallest entries": lambda y, lengths, conv: (y + 9).topk(2, 1, largest=False)[0],
     "padded again": lambda y, lengths, conv: F.pad(y + 1, (0, 0, 1, 20 - y.size(1))),
 }
 
@@ -177,8 +180,10 @@ def test_a_mask_as_long_as_the_input_keeps_the_axis_name():
         (lambda y, lengths, conv: y[:, 0] * int(lengths.max()), "depends on the values of the lengths"),
         (lambda y, lengths, conv: y[:, 0] * max(lengths.tolist()), "reads a tensor's entries in Python"),
         (lambda y, lengths, conv: y[:, : lengths[0]], "taken from a tensor's entries"),
-        (lambda y, lengths, conv: F.pad(y.mT, (1, 1), "reflect"), "Pad looks along an axis"),
-        (lambda y, lengths, conv: torch.zeros(12 - y.size(1)), "does not grow with the longest length"),
+        (
+            lambda y, lengths, conv: torch.zeros(12 - y.size(1)),
+            "longest length cannot be padded, since .* does not grow",
+        ),
         (lambda y, lengths, conv: pack(y, lengths, True, False), "returns a packed sequence"),
         (lambda y, lengths, conv: pack(y, lengths, True, False).data.mean(0), "looks across the rows"),
     ],

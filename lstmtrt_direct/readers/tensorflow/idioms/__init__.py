@@ -1,11 +1,13 @@
 """Recognises, as each op is translated, what TensorFlow spells out in several. Every rewrite is exact."""
 
 from ....schema import Value
+from ....schema.rewriter import apply_rules, tidied
 from ..shapes import settled
-from ..values import tidied
 from . import formulas, sequences
 
 _RULES = (
+    settled,
+    tidied,
     formulas.times_one,
     formulas.plain_select,
     formulas.leaky_relu,
@@ -23,8 +25,4 @@ _RULES = (
 
 
 def simplified(value: Value) -> Value:
-    value = tidied(settled(value))
-    for rule in _RULES:
-        if (simpler := rule(value)) is not None:
-            value = simpler
-    return value
+    return apply_rules(value, _RULES)

@@ -4,9 +4,8 @@ import numpy as np
 
 from ....schema import Activation, Value, compose, ops
 from ....schema.activation import SIGMOID
-from ..pending import uniform
+from ....schema.matching import ancestry, behind, is_op, op_of, operands, uniform, with_array, with_number
 from ..probe import concrete_shape, probe
-from ..values import ancestry, behind, is_op, op_of, operands, with_array, with_number
 
 
 def times_one(value: Value) -> Value | None:

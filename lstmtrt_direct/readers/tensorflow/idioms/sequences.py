@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....schema import Value, compose, dims, ops
-from ..pending import DECODED_STEPS, BlockLstm, GatherNd, Reverse, uniform, unless_zero
+from ....schema.matching import behind, is_op, op_of, operands, port_of, uniform, unless_zero
+from ..pending import DECODED_STEPS, BlockLstm, GatherNd, Reverse
 from ..shapes import known_size
-from ..values import behind, is_op, op_of, operands, port_of
 
 
 class Reversal(NamedTuple):

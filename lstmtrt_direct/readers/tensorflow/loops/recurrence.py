@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from ...._errors import Unsupported
 from ....schema import Dim, Value, compose, ops
+from ....schema.lifting import lifted
+from ....schema.matching import ancestry, op_of, operands, port_of, uniform, unless_zero
 from ..idioms.sequences import reversal, reversed_in_time
-from ..pending import uniform, unless_zero
-from ..values import ancestry, op_of, operands, port_of
 from .body import Body
-from .lifting import lifted
 from .states import check_closed, pieces_of, real_rows, region_of
 
 NOT_A_CELL = "it carries a state that is not that of an LSTM, a GRU or a plain RNN as TensorFlow's cells compute them"
@@ -117,7 +116,11 @@ class Recurrence:
             rows = [at for at, each in enumerate(value.inputs) if each in self._varying and each.rank]
             if any(op.follow(types, position, 0) != 0 for position in rows):
                 raise Unsupported("its step mixes the rows of the batch, of which some may have ended")
-        return lifted(value, [self._sequences.get(each) for each in value.inputs], self._steps)
+        inputs = [self._sequences.get(each, each) for each in value.inputs]
+        result = op and lifted(op, inputs, [each in self._sequences for each in value.inputs], self._steps)
+        if result is None:
+            raise Unsupported(f"its step has a {type(op).__name__}, which cannot be applied to all the steps at once")
+        return result
 
     def _run(self, step: Value) -> tuple[Value, ...]:
         op, body = op_of(step), self._body
