@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from .api.reading import read
     from .api.verification import verify
     from .check.report import Report
+    from .passes.decoding.crf import crf_decoder
+    from .passes.decoding.ctc import ctc_decoder
     from .passes.decoding.search import decoder
+    from .passes.decoding.transducer import transducer_decoder
     from .readers.keras import register_keras_layer
     from .runtime.engine import Engine, load_engine
     from .schema import Model
@@ -32,12 +35,15 @@ __all__ = [
     "accelerate",
     "add_to_network",
     "build_engine",
+    "crf_decoder",
+    "ctc_decoder",
     "decoder",
     "load_engine",
     "read",
     "reference",
     "register_keras_layer",
     "simulate",
+    "transducer_decoder",
     "verify",
 ]
 
@@ -49,12 +55,15 @@ _HOMES = {
     "accelerate": "api.accelerate",
     "add_to_network": "api.add_to_network",
     "build_engine": "api.building",
+    "crf_decoder": "passes.decoding.crf",
+    "ctc_decoder": "passes.decoding.ctc",
     "decoder": "passes.decoding.search",
     "load_engine": "runtime.engine",
     "read": "api.reading",
     "reference": "api.cpu_runners",
     "register_keras_layer": "readers.keras",
     "simulate": "api.cpu_runners",
+    "transducer_decoder": "passes.decoding.transducer",
     "verify": "api.verification",
 }
 

@@ -38,6 +38,8 @@ def top_k(net: Network, op: ops.TopK, inputs: Sequence[Value], result: TensorTyp
         keys = arrays.in_reverse_order(keys)
     if op.k == 1:
         order = keys.argmax(1, keep=True)
+    elif not op.stable and keys.kind == "float" and isinstance(op.k, int) and op.k <= _MAX_K:
+        order = top_k_layer(net, _finite(keys), op.k)[1]
     elif net.backend.has_general_top_k and net.largest(op.k) <= _MAX_K:
         order = _stable_top_k(net, _finite(keys), op.k)
     else:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from pydantic import FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import FiniteFloat, NonNegativeInt, PositiveInt
 
 from ..._errors import Error, located
 from ...schema import compose, ops
-from ...schema.base import Frozen, with_sizes
-from ...schema.builder import Builder
+from ...schema.base import Frozen
 from ...schema.graph import Port
 from ...schema.model import Model
 from ...schema.value import Value
+from .joining import Joined, checked, position_of
 from .step import StepModel
 
 
@@ -54,15 +54,14 @@ def decoder(
     token, and ids are 0 after it. With `beam_width` the search is TensorFlow's beam search, which divides scores by
     ((5 + length) / 6) ** length_penalty, and both outputs have a last axis of beams, the best first.
     """
-    arguments = _checked(locals())
-    builder = Builder()
-    builder.sizes.examples.update(encoder.example_sizes)
-    builder.notes.extend(dict.fromkeys([*encoder.notes, *step.notes]))
-    inputs = [builder.input(port.name, port.dtype, port.shape) for port in encoder.inputs]
-    outputs = builder.inline(encoder.graph, inputs)
+    arguments = checked(_Arguments, locals(), "encoder", "step")
+    if arguments.length_penalty and arguments.beam_width is None:
+        raise Error(f"length_penalty is {arguments.length_penalty}, but only a beam search has one; set beam_width")
+    joined = Joined(encoder)
+    builder = joined.builder
     step_model = StepModel(step, _state_positions(step, arguments.states), arguments.probabilities)
     step_model.check_tokens(arguments.start_token)
-    fed = _fed(encoder, [*outputs, *inputs], step.inputs[1:], arguments.feed)
+    fed = _fed(joined, step.inputs[1:], arguments.feed)
     with builder.at("decoder"):
         batch, sizes = step_model.bind(builder, fed, arguments.beam_width or 1)
         graph, step_inputs = step_model.build(builder, fed, sizes, arguments.beam_width or 1)
@@ -71,14 +70,8 @@ def decoder(
         ids, lengths, *_ = builder.apply(ops.Decode(step=graph, **search), start, limit, *step_inputs)
         if arguments.beam_width:
             ids, lengths = ended_beams(ids, arguments.end_token)
-    for each in (*encoder.conditions, *with_sizes(step.conditions, sizes)):
-        builder.sizes.require(each.left, each.relation, each.right, each.reason)
-    model = builder.finish([("ids", ids), ("lengths", lengths)], source=f"{encoder.source}, with a decoder")
-    inherited = {
-        "fixed_axes": (*encoder.fixed_axes, *model.fixed_axes),
-        "source_files": (*encoder.source_files, *step.source_files),
-    }
-    return model.model_copy(update=inherited)
+    joined.include(step, sizes)
+    return joined.finish([("ids", ids), ("lengths", lengths)], "decoder")
 
 
 def ended_beams(ids: Value, end_token: int) -> tuple[Value, Value]:
@@ -89,22 +82,6 @@ def ended_beams(ids: Value, end_token: int) -> tuple[Value, Value]:
     return compose.where(counts > lengths, 0, ids), lengths.squeeze(1)
 
 
-def _checked(given: dict[str, object]) -> _Arguments:
-    for name in ("encoder", "step"):
-        if not isinstance(model := given[name], Model):
-            raise Error(f"the {name} is a {type(model).__name__}; give a Model, from read")
-        if model.state_count:
-            raise Error(f"the {name} is stateful; give a model that takes and returns its state")
-    try:
-        arguments = _Arguments.model_validate({name: given[name] for name in _Arguments.model_fields})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise Error(f"{first['loc'][0]} is {given[str(first['loc'][0])]!r}: {first['msg']}") from None
-    if arguments.length_penalty and arguments.beam_width is None:
-        raise Error(f"length_penalty is {arguments.length_penalty}, but only a beam search has one; set beam_width")
-    return arguments
-
-
 def _state_positions(step: Model, states: Sequence[int | str] | None) -> list[int]:
     names, count = [port.name for port in step.inputs], len(step.outputs) - 1
     if states is None and count >= len(names):
@@ -113,29 +90,22 @@ def _state_positions(step: Model, states: Sequence[int | str] | None) -> list[in
             "list the inputs that are state in states=..."
         )
     with located("states"):
-        positions = [_position(each, names, len(names)) for each in (range(1, 1 + count) if states is None else states)]
+        positions = [
+            position_of(each, names, len(names)) for each in (range(1, 1 + count) if states is None else states)
+        ]
     if 0 in positions or len(set(positions)) < len(positions) or len(positions) > count:
         raise Error(f"states is {states}; give at most {count} different inputs of the step, other than its token")
     return positions
 
 
-def _fed(
-    encoder: Model, values: Sequence[Value], ports: Sequence[Port], feed: Sequence[int | str | None] | None
-) -> list[Value | None]:
-    """What the step's inputs after its token start as. `values` are the encoder's outputs, then its inputs."""
-    names = [output.name for output in encoder.outputs] + [port.name for port in encoder.inputs]
-    count = len(encoder.outputs)
-    if len(range(count) if feed is None else feed) != len(ports):
-        found = f"the encoder gives {names[:count]}" if feed is None else f"feed is {feed}"
+def _fed(joined: Joined, ports: Sequence[Port], feed: Sequence[int | str | None] | None) -> list[Value | None]:
+    """What the step's inputs after its token start as."""
+    names = [output.name for output in joined.first.outputs]
+    if len(names if feed is None else feed) != len(ports):
+        found = f"the encoder gives {names}" if feed is None else f"feed is {feed}"
         raise Error(
             f"{found}, but after its token the step takes {[port.name for port in ports]}; "
             "give feed=... one entry for each of those"
         )
     with located("feed"):
-        return [None if each is None else values[_position(each, names, count)] for each in feed or range(len(ports))]
-
-
-def _position(key: int | str, names: Sequence[str], numbered: int) -> int:
-    if key not in (*names, *range(numbered)):
-        raise Error(f"there is no {key!r}; give a position from 0 to {numbered - 1}, or one of {list(names)}")
-    return names.index(key) if isinstance(key, str) else key
+        return [None if each is None else joined.find(each) for each in feed or range(len(ports))]

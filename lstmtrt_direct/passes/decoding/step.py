@@ -73,7 +73,8 @@ class StepModel:
         for position, state in zip(self._states, new):
             what = f"the output that replaces the step's input {ports[position].name!r}"
             expect_type(builder.sizes, state.type, inputs[position].type, what)
-        graph = step.graph([self._as_logits(scores), *(state.move(axis, 0) for state, axis in zip(new, axes))])
+        logits = as_logits(scores, self._vocabulary, self._probabilities).reshape(-1, self._vocabulary)
+        graph = step.graph([logits, *(state.move(axis, 0) for state, axis in zip(new, axes))])
         return graph, [*initial, *step.captured]
 
     def _width(self, port: Port, role: str) -> int:
@@ -95,22 +96,24 @@ class StepModel:
         token = ids if self._token_width == 1 else ids.unsqueeze(1).equal(np.arange(self._token_width))
         return token.cast(self._token.type.kind).reshape(*with_sizes(self._token.shape, sizes))
 
-    def _as_logits(self, scores: Value) -> Value:
-        logits = self._before_softmax(scores)
-        if logits is None:
-            logits = scores.binary("max", 1e-37).unary("log") if self._probabilities else scores
-        return logits.reshape(-1, self._vocabulary)
 
-    def _before_softmax(self, scores: Value) -> Value | None:
-        op = scores.node.op if scores.node else None
-        if isinstance(op, ops.Softmax) and scores.shape[op.axis] == self._vocabulary:
-            return scores.inputs[0]
-        if (
-            isinstance(op, ops.Reshape | ops.Transpose)
-            and (logits := self._before_softmax(scores.inputs[0])) is not None
-        ):
-            return logits.apply(op)
-        return None
+def as_logits(scores: Value, classes: int, are_probabilities: bool) -> Value:
+    """Scores whose softmax over the classes gives their probabilities."""
+    if (logits := _before_softmax(scores, classes)) is not None:
+        return logits
+    return scores.binary("max", 1e-37).unary("log") if are_probabilities else scores
+
+
+def _before_softmax(scores: Value, classes: int) -> Value | None:
+    op = scores.node.op if scores.node else None
+    if isinstance(op, ops.Softmax) and scores.shape[op.axis] == classes:
+        return scores.inputs[0]
+    if (
+        isinstance(op, ops.Reshape | ops.Transpose)
+        and (logits := _before_softmax(scores.inputs[0], classes)) is not None
+    ):
+        return logits.apply(op)
+    return None
 
 
 class _StepBuilder(Builder):

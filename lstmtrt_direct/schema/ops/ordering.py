@@ -38,6 +38,7 @@ class TopK(PlainOp):
     axis: int
     k: Dim
     largest: bool = True
+    stable: bool = True  # if not, an engine may put equal entries in any order, which is quicker
 
     def infer(self, sizes: Sizes, inputs: Sequence[TensorType]) -> TensorType:
         (x,) = inputs

@@ -16,7 +16,6 @@ _LOOPS, _CONDITIONALS = ("While", "StatelessWhile"), ("If", "StatelessIf")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign")
 _VARIABLE_ACCESS = (*_ASSIGNING, "ReadVariableOp", "ResourceGather")
-_RESOURCE = 20  # in TensorFlow's DataType enum
 
 
 @dataclass
@@ -106,11 +105,9 @@ class _Inliner:
         for side, branch in enumerate(("else_branch", "then_branch")):
             scope = f"{node.name}/{branch}"
             function = self._function(node, branch)
-            guarded = [  # so that an assignment shows which branch it is in
-                f"{self._new(f'{scope}/handle_{n}', 'Switch', name, predicate)}:{side}"
-                if each.type == _RESOURCE
-                else name
-                for n, (name, each) in enumerate(zip(arguments, function.signature.input_arg, strict=True))
+            guarded = [
+                f"{self._new(f'{scope}/argument_{n}', 'Switch', name, predicate)}:{side}"
+                for n, name in enumerate(arguments)
             ]
             results = enumerate(self._call(function, scope, guarded, depth))
             sides.append(
@@ -148,5 +145,7 @@ def _passes_on(body: Any, index: int) -> bool:
 
 def _port(node: Any, output: str, index: str = "0") -> int:
     definition = tensorflow("tensorflow.python.framework.op_def_registry").get(node.op)
-    names = [output] if definition is None else [each.name for each in definition.output_arg]
-    return names.index(output) + int(index)  # no translated op has an output after a list of outputs
+    if definition is None:
+        return int(index)
+    earlier = definition.output_arg[: [each.name for each in definition.output_arg].index(output)]
+    return sum(int(node.attr[each.number_attr].i) if each.number_attr else 1 for each in earlier) + int(index)

@@ -27,6 +27,10 @@ class Special:
         """What an op gives that reads this, though it expects tensors."""
         raise Unsupported(self.refusal(call))
 
+    def as_output(self, call: Call) -> Value | None:
+        """The tensor that stands for this among a model's outputs, if one can."""
+        return None
+
 
 Result = Value | Special
 
