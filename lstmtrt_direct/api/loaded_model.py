@@ -32,6 +32,7 @@ Stage = Callable[[str, int, int], None]  # what is being done, parts done, parts
 @dataclass(frozen=True)
 class Built:
     engine: Engine
+    model: Model  # as it was built, with its state
     report: Report | None  # None if verifying was turned off
 
     @property
@@ -89,10 +90,10 @@ class LoadedModel:
         with located(self.task.source):
             engine = build_plans(spec, lambda done, total: stage(f"Building with {spec.backend}", done, total))
         if not self.task.verify:
-            return Built(engine, None)
+            return Built(engine, spec.model, None)
         stage("Verifying", 0, 1)
         try:
-            return Built(engine, self.verify(engine))
+            return Built(engine, spec.model, self.verify(engine))
         except Error as error:
             raise Error(
                 f"{error}\nThe engine was built, but not verified, so not saved; --no-verify saves it"

@@ -1,1 +1,1 @@
-"""Model repositories for Triton Inference Server."""
+"""Triton Inference Server: writes its model repositories, and runs inside its Python backend."""

@@ -143,6 +143,10 @@ def test_export_triton_takes_a_plan_or_a_model(lstmtrt, wrong_io):
     assert 'name: "second"' in Path("repository/second/config.pbtxt").read_text()
     lstmtrt(f"export-triton stack.safetensors -o repository --name third --io {wrong_io}", status=1)
     assert not Path("repository/third").exists()
+    lstmtrt("export-triton first.plan -o python --python-backend")
+    assert Path("python/first/1/model.plan.json").exists()
+    lstmtrt("export-triton stack.safetensors -o python --simulate --no-verify --shape time=2")
+    assert "lt.simulate(" in Path("python/stack/1/model.py").read_text()
 
 
 def abilities(lstmtrt):

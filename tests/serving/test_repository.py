@@ -117,6 +117,22 @@ def test_a_stream_that_cannot_be_batched_has_the_least_batch(tmp_path):
     assert list(state.dims) == list(state.initial_state[0].dims) == [1, 7]
 
 
+@pytest.mark.parametrize(("batch", "graphs"), [((1, 2, 4), [1, 2, 3, 4]), (3, [0]), ((1, 2, 99), [*range(1, 64), 99])])
+def test_cuda_graphs_are_on_for_each_batch_size(batch, graphs, tmp_path):
+    cuda = exported(engine_of(small_model(), shapes={"batch": batch, "time": 4}), tmp_path).optimization.cuda
+    assert (cuda.graphs, [spec.batch_size for spec in cuda.graph_spec]) == (True, graphs)
+
+
+def test_the_python_backend_gets_every_file_of_the_plan(tmp_path):
+    engine = lt.build_engine(small_model(time_major=True), shapes={"batch": (1, 2, 4), "time": (3, 4, 4)})
+    with pytest.warns(UserWarning, match=r"'x' travels as \(batch, time, 5\)"):
+        home = export_repository(engine, tmp_path, "model", python_backend=True)
+    config = text_format.Parse((home / "config.pbtxt").read_text(), schema.ModelConfig())
+    assert (config.backend, config.max_batch_size, config.HasField("dynamic_batching")) == ("python", 4, True)
+    assert Plan.load(home / "1" / "model.plan") == engine._plan
+    assert 'lt.load_engine(folder / "model.plan")' in (home / "1" / "model.py").read_text()
+
+
 def test_tensorrt_8_takes_32_bit_integers(tmp_path):
     assert exported(engine_of(small_model(), "8.5.3.1"), tmp_path).input[1].data_type == schema.TYPE_INT32
 
