@@ -25,6 +25,7 @@ from .ops import TRANSLATORS
 from .ports import computed_shapes
 from .reading import Reading
 from .scope import malformed_as_error
+from .text.ends import before_back_end
 from .translation import read_graph
 from .variables import Variables
 
@@ -45,7 +46,7 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
                     model = read_graph(graph, variables, request)
             except RecursionError:
                 raise Error("the graph's loops are stacked or nested too deeply to be read") from None
-            read = (files.graph, *variables.files)
+            read = (files.graph, *variables.files, *map(Path, model.source_files))
     return model.model_copy(update={"source_files": tuple(map(os.path.abspath, read))})
 
 
@@ -60,7 +61,8 @@ def list_candidates(path: Path) -> tuple[list[str], list[str]] | None:
         decoded = [tensor for decoder in free for tensor in named_outputs(graph, decoder).values()]
         decoded = [each for each in decoded if all(node.op != "Identity" for node in graph.consumers[each.node])]
         served = graph.signature.outputs.values() if graph.signature else ()
-        outputs = list(dict.fromkeys([*served, *output_candidates(graph), *decoded]))
+        last = [*served, *output_candidates(graph), *decoded]
+        outputs = list(dict.fromkeys(each for tensor in last for each in before_back_end(graph, tensor)))
         reading = Reading(graph, Variables(graph, files.prefix, cleanup), GraphFacts(), set())
         shapes = computed_shapes(reading, [each for each in outputs if shape_of(graph, each) is None])
         inputs = [describe(graph, each) for each in input_candidates(graph, outputs)]
@@ -79,4 +81,6 @@ def supported() -> dict[str, list[str]]:
 def _graph(path: Path, files: ModelFiles) -> TfGraph:
     assert files.graph is not None
     with located("" if files.graph == path else files.graph.name):
-        return load_graph(files.graph)
+        graph = load_graph(files.graph)
+    graph.folder = files.graph.absolute().parent
+    return graph

@@ -1,12 +1,13 @@
 """The tensors that look like a graph's inputs and outputs, with training and saving left out."""
 
 import re
+from collections.abc import Iterable
 
-from .control_flow import CONTROL_FLOW_OPS
-from .declared import SOURCES, shape_of, type_name
+from .declared import shape_of
 from .graph import (
     LAYER_OPS,
     SHAPE_OPS,
+    SOURCES,
     TensorRef,
     TfGraph,
     TfNode,
@@ -15,7 +16,7 @@ from .graph import (
     is_gradient,
     reads_entries,
 )
-from .ops import TRANSLATORS
+from .text.ends import behind_front_end, is_numeric, is_translated
 
 _TRAINING_OP = re.compile(
     r"(Resource)?(Sparse)?Apply.*|(Resource)?Scatter(Add|Sub|Update)|Assign.*|.*Summary.*|.*CrossEntropy.*|L2Loss|"
@@ -28,7 +29,7 @@ def is_training_graph(graph: TfGraph) -> bool:
     return any(is_gradient(node) or "CrossEntropy" in node.op or node.op == "CTCLoss" for node in graph.nodes.values())
 
 
-def sources_among(graph: TfGraph, tensors: list[TensorRef]) -> list[TensorRef]:
+def sources_among(graph: TfGraph, tensors: Iterable[TensorRef]) -> list[TensorRef]:
     """In the order in which the graph declares them."""
     return sorted(
         (each for each in tensors if graph[each].op in SOURCES), key=lambda each: (graph[each].position, each)
@@ -86,23 +87,13 @@ def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
 
 
 def input_candidates(graph: TfGraph, outputs: list[TensorRef]) -> list[TensorRef]:
-    """The graph's own inputs, then the places to cut it behind ops that have no translation."""
-    needed = graph.upstream(outputs, all_inputs)
-    return [*sources_among(graph, needed), *cut_candidates(graph, needed)]
-
-
-def cut_candidates(graph: TfGraph, needed: list[TensorRef]) -> list[TensorRef]:
-    """The outputs of untranslatable ops that come before all layers, and their reshaped forms."""
-    names = {each.node for each in needed}
-    after_layers = graph.downstream(name for name in names if LAYER_OPS.fullmatch(graph[name].op))
-    unknown = {node.name for node in untranslatable(graph, needed)} - after_layers
-    last = [name for name in unknown if not any(each.name in unknown for each in graph.consumers[name])]
-    found = graph.downstream(last, lambda node: node.op in ("Reshape", "Identity"))
-    usable = (each for each in needed if each.node in found and type_name(graph, each) not in ("string", "resource"))
-    return sorted(usable, key=lambda each: graph[each].position)
+    """Those that the outputs need, once the front end and other early ops with no translation are cut off."""
+    cuts = behind_front_end(graph, graph.upstream(outputs, all_inputs), (), (), any_op=True)
+    sources = sources_among(graph, graph.upstream(outputs, all_inputs, cuts))
+    found = {*cuts, *(each for each in sources if is_numeric(graph, each))}
+    return sorted(found, key=lambda each: (graph[each].position, each))
 
 
 def untranslatable(graph: TfGraph, tensors: list[TensorRef]) -> list[TfNode]:
-    known = {*TRANSLATORS, *SOURCES, *CONTROL_FLOW_OPS}
     nodes = {graph[each] for each in tensors}
-    return sorted((node for node in nodes if node.op not in known), key=lambda node: node.position)
+    return sorted((node for node in nodes if not is_translated(node.op)), key=lambda node: node.position)

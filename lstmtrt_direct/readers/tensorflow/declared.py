@@ -1,5 +1,6 @@
 """What a graph records about a tensor: its type, its shape and, for a constant, its entries."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,19 @@ from ..._errors import Error, Unsupported
 from ..._limits import MAX_NESTING, check_limit, check_tensor_size
 from ...schema.base import DType, NDArray
 from .files.framework import tensorflow
-from .graph import IDENTITIES, VARIABLE_OPS, TensorRef, TfGraph
+from .graph import IDENTITIES, SOURCES, VARIABLE_OPS, TensorRef, TfGraph, TfNode, made_by
 
 DeclaredShape = tuple[int | None, ...]
 
-# The ops through which data enters a graph.
-SOURCES = frozenset({
-    "Placeholder", "PlaceholderV2", "IteratorGetNext", "IteratorGetNextSync", "QueueDequeueV2", "QueueDequeueManyV2",
-    "QueueDequeueUpToV2", "QueueDequeue", "QueueDequeueMany",
-})  # fmt: skip
 # TensorFlow's DataType enum
 TYPE_NAMES = {
     1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64", 9: "int64",
     10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 20: "resource", 21: "variant",
+}  # fmt: skip
+# Ops that give a number for each string, and which of their inputs has the strings.
+ENTRYWISE_STRING_OPS = {
+    "LookupTableFind": 1, "LookupTableFindV2": 1, "StringToNumber": 0, "StringLength": 0,
+    "StringToHashBucket": 0, "StringToHashBucketFast": 0, "StringToHashBucketStrong": 0,
 }  # fmt: skip
 _REFERENCE_OFFSET = 100
 _PORT_TYPES: dict[str, DType] = {
@@ -29,25 +30,44 @@ _PORT_TYPES: dict[str, DType] = {
     "int64": "int64",
     "bool": "bool",
 }
-_FIXED_TYPES = {
-    **dict.fromkeys(("Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"), "bool"),
-    **dict.fromkeys(("LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any", "IsFinite"), "bool"),
-    **dict.fromkeys(("Mfcc", "AudioSpectrogram", "DecodeWav"), "float32"),
-    **dict.fromkeys(("Shape", "Size", "Rank"), "int32"),
-    **dict.fromkeys(("ArgMax", "ArgMin"), "int64"),
-}
+_PASSING_OPS = ("Identity", "Switch", "Enter", "Merge", "Exit")
 
 
 def type_name(graph: TfGraph, tensor: TensorRef) -> str | None:
     node = graph[tensor]
-    listed = node.attr("output_types", None) or node.attr("component_types", None)
-    explicit = [node.attr(name, None) for name in ("DstT", "out_type", "output_type", "Tout")]
-    if isinstance(listed, list):
-        explicit = listed[tensor.port : tensor.port + 1]
-    if not any(explicit) and node.op in _FIXED_TYPES:
-        return _FIXED_TYPES[node.op]
-    numbers = [*explicit, *(node.attr(name, None) for name in ("dtype", "Tparams", "T", "Tidx"))]
+    if (number := _defined_type(node, tensor.port)) is not None:
+        return TYPE_NAMES.get(number % _REFERENCE_OFFSET)
+    if node.op in _PASSING_OPS and not node.attributes and node.inputs:  # it was made here, from a function
+        origin = made_by(graph, tensor, _PASSING_OPS)
+        return None if graph[origin].op in _PASSING_OPS else type_name(graph, origin)
+    numbers = (node.attr(name, None) for name in ("dtype", "T"))
     return next((TYPE_NAMES.get(each % _REFERENCE_OFFSET) for each in numbers if isinstance(each, int)), None)
+
+
+def _defined_type(node: TfNode, port: int) -> int | None:
+    """By TensorFlow's definition of the op, if it still has one."""
+    definition = _definition(node.op)
+    if definition is None or node.op == "VarHandleOp":
+        return None
+    defaults = {each.name: each.default_value for each in definition.attr}
+    for output in definition.output_arg:
+        if output.type_list_attr:
+            listed = node.attr(output.type_list_attr, [])
+            if not isinstance(listed, list):
+                return None
+            count, number = len(listed), listed[port] if 0 <= port < len(listed) else None
+        else:
+            count = node.attr(output.number_attr, 0) if output.number_attr else 1
+            number = output.type or node.attr(output.type_attr, defaults[output.type_attr].type)
+        if not isinstance(count, int) or port < count:
+            return number if isinstance(number, int) and number else None
+        port -= count
+    return None
+
+
+@cache
+def _definition(op: str) -> Any:
+    return tensorflow("tensorflow.python.framework.op_def_registry").get(op)
 
 
 def port_type(name: str) -> DType:
@@ -68,10 +88,33 @@ def shape_of(graph: TfGraph, tensor: TensorRef) -> DeclaredShape | None:
     shapes = [_sizes(proto) for proto in protos if hasattr(proto, "unknown_rank")]
     if shapes:
         return next((shape for shape in shapes if shape is not None), None)
+    if (implied := _implied_shape(graph, tensor)) is not None:
+        return implied
     node = graph.behind(tensor)
     if node.op == "Reshape" and (target := graph.behind(node.input(1))).op == "Const":
         return tuple(int(size) if size >= 0 else None for size in entries_of(target.attr("value")).flat)
     return shape_of(graph, TensorRef(node.name)) if graph[tensor].op in IDENTITIES and node.op in SOURCES else None
+
+
+def _implied_shape(graph: TfGraph, tensor: TensorRef) -> DeclaredShape | None:
+    """For the tensors behind a front end, in a frozen graph that records no shapes."""
+    node, port = graph[tensor], tensor.port
+    if node.op in ENTRYWISE_STRING_OPS:
+        keys = node.input(ENTRYWISE_STRING_OPS[node.op])
+        return None if graph[keys].op in ENTRYWISE_STRING_OPS else shape_of(graph, keys)
+    if node.op.startswith("ParseExample"):
+        shapes, port = node.attr("dense_shapes", []), dense_feature_index(node, port)
+    elif node.op.startswith("QueueDequeue"):
+        shapes = graph[node.input(0)].attr("shapes", [])
+    else:
+        return None
+    shape = _sizes(shapes[port]) if 0 <= port < len(shapes) else None
+    return shape if shape is None or node.op in ("QueueDequeue", "QueueDequeueV2") else (None, *shape)
+
+
+def dense_feature_index(parse: TfNode, port: int) -> int:
+    """Each sparse feature has three outputs, which come first."""
+    return port - 3 * len(parse.attr("sparse_types", []))
 
 
 def describe(graph: TfGraph, tensor: TensorRef, shape: DeclaredShape | None = None) -> str:

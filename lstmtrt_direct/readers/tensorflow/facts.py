@@ -8,12 +8,12 @@ from ..._errors import Error
 from ...schema import Model, ops
 from ..request import Facts
 
-DECODING_FACTS = ("start_token", "end_token", "max_length", "beam_width", "length_penalty")
+DECODING_FACTS = ("start_token", "end_token", "max_length", "beam_width", "length_penalty", "bucket")
 
 
 class GraphFacts(Facts):
     feeds: dict[str, Any] | None = None
-    dropout: bool = True
+    dropout: bool | None = None  # left out, it is off only where a training graph is made to decode
     stateful: bool | None = None  # whether each call also runs the ops that store state, where no output waits for them
     zero_state: bool = False
     # A graph records these, so they are only checked.
@@ -27,6 +27,7 @@ class GraphFacts(Facts):
     max_length: PositiveInt | None = None
     beam_width: NonNegativeInt | None = None  # 0 is a greedy search, as in the NMT tutorial
     length_penalty: float | None = None
+    bucket: NonNegativeInt | None = None
 
     def confirm(self, name: str, found: float | None, place: str) -> None:
         stated = getattr(self, name)

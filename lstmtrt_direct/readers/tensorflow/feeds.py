@@ -15,12 +15,15 @@ _SCALING_OPS = ("Mul", "Add", "AddV2", "Identity")
 
 
 def feeds_of(graph: TfGraph, facts: GraphFacts) -> dict[TensorRef, NDArray]:
-    values: dict[TensorRef, Any] = {} if facts.dropout else _keeping_everything(graph)
-    values |= {graph.tensor(name): value for name, value in (facts.feeds or {}).items()}
-    return {tensor: _as_declared(graph, tensor, value) for tensor, value in values.items()}
+    """Strings are arrays of bytes objects, as TensorFlow gives them."""
+    stated = {graph.tensor(name): value for name, value in (facts.feeds or {}).items()}
+    values = keeping_everything(graph) if facts.dropout is False else {}
+    return values | {tensor: _as_declared(graph, tensor, value) for tensor, value in stated.items()}
 
 
 def _as_declared(graph: TfGraph, tensor: TensorRef, value: Any) -> NDArray:
+    if type_name(graph, tensor) == "string":
+        return np.array(np.char.encode(np.asarray(value, str), "utf-8"), object)
     problem = Error(
         f"the fact feeds gives {value!r:.80} for {describe(graph, tensor)}; give numbers of that type and shape"
     )
@@ -37,7 +40,7 @@ def _as_declared(graph: TfGraph, tensor: TensorRef, value: Any) -> NDArray:
     return array
 
 
-def _keeping_everything(graph: TfGraph) -> dict[TensorRef, float]:
+def keeping_everything(graph: TfGraph) -> dict[TensorRef, NDArray]:
     """The rate of every dropout as 0, or its keep probability as 1."""
     draws = [node.name for node in graph.nodes.values() if node.op == "RandomUniform"]
     noise = graph.downstream(draws, lambda node: node.op in _SCALING_OPS)
@@ -49,5 +52,5 @@ def _keeping_everything(graph: TfGraph) -> dict[TensorRef, float]:
             if (compares or reader.op == "Floor") and len(others) == 1:
                 setting = graph.behind(others[0], PASS_THROUGH)
                 if len(graph.consumers[setting.name]) > 1:  # it must also be what the kept entries are scaled by
-                    found[TensorRef(setting.name)] = 0.0 if compares else 1.0
+                    found[TensorRef(setting.name)] = stored(0.0 if compares else 1.0)
     return found

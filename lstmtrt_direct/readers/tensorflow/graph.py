@@ -4,8 +4,9 @@ import copy
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._errors import Error
@@ -13,6 +14,13 @@ from ..._limits import MAX_NODES, check_limit
 
 IDENTITIES = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics"})
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})  # they read no entries
+# The ops through which data enters a graph. What is behind an iterator or a queue is never looked at.
+PIPELINE_OPS = frozenset({
+    "IteratorGetNext", "IteratorGetNextSync", "MultiDeviceIteratorGetNextFromShard", "DatasetToSingleElement",
+    "QueueDequeue", "QueueDequeueV2", "QueueDequeueMany", "QueueDequeueManyV2", "QueueDequeueUpTo",
+    "QueueDequeueUpToV2", "Unstage",
+})  # fmt: skip
+SOURCES = PIPELINE_OPS | {"Placeholder", "PlaceholderV2"}
 VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
 LAYER_OPS = re.compile(r"(Batch)?MatMul.*|Conv\dD|Depthwise.*|.*BlockCell|BlockLSTM.*|CudnnRNN(V\d)?|Exit")
 _REQUIRED = object()
@@ -70,6 +78,7 @@ class TfGraph:
     ) -> None:
         check_limit("the number of nodes", len(protos), MAX_NODES)
         self.form, self.signature, self.restore_op = form, signature, restore_op
+        self.folder: Path | None = None  # of its file, near which its vocabularies are looked for
         self.nodes: dict[str, TfNode] = {}
         for position, proto in enumerate(protos):
             names = list(proto.input)
@@ -150,12 +159,17 @@ def _consumers(nodes: Iterable[TfNode]) -> dict[str, list[TfNode]]:
 
 
 def all_inputs(node: TfNode) -> tuple[TensorRef, ...]:
-    return node.inputs
+    return () if node.op in SOURCES else node.inputs
 
 
 def entry_inputs(node: TfNode) -> tuple[TensorRef, ...]:
     """The inputs whose entries, not just their shape, reach the node's outputs."""
-    return node.inputs if reads_entries(node) else ()
+    return all_inputs(node) if reads_entries(node) else ()
+
+
+def made_by(graph: TfGraph, tensor: TensorRef, ops: Collection[str] = IDENTITIES) -> TensorRef:
+    """As `TfGraph.behind`, with the port."""
+    return graph.upstream([tensor], lambda node: node.inputs[:1] if node.op in ops else ())[-1]
 
 
 def is_gradient(node: TfNode) -> bool:

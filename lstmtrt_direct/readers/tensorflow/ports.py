@@ -1,16 +1,17 @@
 """The types and shapes of the tensors at which a graph is cut."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from ..._errors import Error, located
+from ..._errors import Error, Unsupported, located
 from ...schema import Dim, Value
 from ...schema.base import DType, NDArray, kind_of
 from .candidates import input_candidates
-from .declared import SOURCES, DeclaredShape, describe, port_type, shape_of, type_name
-from .graph import TensorRef, all_inputs
+from .declared import ENTRYWISE_STRING_OPS, DeclaredShape, describe, port_type, shape_of, type_name
+from .graph import SOURCES, TensorRef, all_inputs
 from .loops.dispatch import translate_loop
 from .reading import Reading
 from .scope import Scope, missing_input
+from .text.ends import picks_hash_bucket
 
 
 def declare_input(reading: Reading, tensor: TensorRef, example: NDArray | None, *, is_checked: bool) -> Value:
@@ -47,6 +48,24 @@ def declare_absent(reading: Reading, tensors: Iterable[TensorRef]) -> None:
         if tensor not in reading.given and shape is not None and name and name.startswith(("float", "int", "bool")):
             sizes = [size if size is None else reading.loosened(size) for size in shape]
             reading.given[tensor] = reading.unknown(kind_of(port_type(name)), sizes, missing_input(tensor))
+
+
+def declare_texts(reading: Reading, tensors: Iterable[TensorRef]) -> None:
+    """Strings lend their shapes too. Those that were looked up have the shape of their ids."""
+    graph = reading.graph
+    for tensor in tensors:
+        lookups = graph.downstream(
+            [tensor.node], lambda node: node.op in ENTRYWISE_STRING_OPS or picks_hash_bucket(graph, node)
+        )
+        ids = (
+            reading.given[each].shape
+            for each in reading.given
+            if each.node in lookups and graph[each].op not in SOURCES
+        )
+        shape: Sequence[Dim | None] | None = next(ids, shape_of(graph, tensor))
+        if shape is None:
+            raise Unsupported(f"the model reads the shape of the strings {tensor}, which the graph does not record")
+        reading.given[tensor] = reading.unknown("int", shape, f"{tensor} is text, which cannot enter an engine")
 
 
 def computed_shapes(like: Reading, tensors: Collection[TensorRef]) -> dict[TensorRef, DeclaredShape]:

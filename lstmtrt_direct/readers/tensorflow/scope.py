@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from ..._errors import Error, Unsupported
 from ...schema import Value, compose
 from .control_flow import branches, is_loop_merge
-from .declared import SOURCES
-from .graph import TensorRef, TfNode
+from .graph import SOURCES, TensorRef, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
 from .pending import uniform

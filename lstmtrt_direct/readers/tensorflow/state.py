@@ -52,7 +52,7 @@ def with_state_ports(
     for state, axis in zip(states, axes):
         old = state.old
         shape = (*old.shape[axis : axis + 1], *old.shape[:axis], *old.shape[axis + 1 :])
-        ports.append(old.builder.input(str(state.variable.tensor), STORED_TYPE[old.kind], shape))
+        ports.append(old.builder.input(state.variable.tensor.node, STORED_TYPE[old.kind], shape))
         aliases[old] = _shifted(ports[-1].move(0, axis) if axis else ports[-1], state.start, 1)
     values = substitute(values, aliases.get)
     count = len(values) - len(states)

@@ -1,6 +1,5 @@
 """A graph and its variables -> Model."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,19 +10,21 @@ from ...schema import Dim, Model, Value, dims
 from ...schema.base import NDArray, size_names
 from ..request import Request
 from .batch import batch_sizes, settle_batch
-from .candidates import cut_candidates, sources_among, untranslatable
+from .candidates import sources_among
 from .cells.recognise import with_cells
+from .cudnn_weights import with_cudnn_weights
 from .declared import describe, type_name
 from .decoding.outputs import settle_padding
 from .decoding.teacher import decode_taught
 from .endpoints import Endpoints, endpoints_of
 from .facts import GraphFacts, check_facts
 from .graph import TfGraph, all_inputs
+from .hints import explained
 from .loops.dispatch import translate_loop
 from .pending import lowering
-from .ports import declare_absent, declare_input
+from .ports import declare_absent, declare_input, declare_texts
 from .reading import Reading, is_scratch
-from .scope import NoTranslator, Scope
+from .scope import Scope
 from .state import State, declare_states, next_value, with_state_ports
 from .values import substitute
 from .variables import Variables
@@ -31,15 +32,22 @@ from .variables import Variables
 
 def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Model:
     facts = request.facts(GraphFacts, "a TensorFlow graph")
+    graph = with_cudnn_weights(graph, variables)
+
+    def translated(endpoints: Endpoints, request: Request) -> Model:
+        return _Translation(endpoints.graph, variables, facts, endpoints, request).model()
+
+    def read_again(request: Request) -> Model:
+        return translated(endpoints_of(graph, request, facts), request)
+
     endpoints = endpoints_of(graph, request, facts)
-    graph = endpoints.graph
     try:
-        model = _Translation(graph, variables, facts, endpoints, request).model()
+        model = translated(endpoints, request)
     except Unsupported as error:
-        raise _with_all_unknown_ops(graph, endpoints, error) from None
+        raise explained(error, graph, endpoints, request, facts, read_again) from None
     model = after_reading(model)
     check_facts(facts, model)
-    return model
+    return model.model_copy(update={"source_files": tuple(map(str, endpoints.vocabularies))})
 
 
 @dataclass(frozen=True)
@@ -91,18 +99,20 @@ class _Translation:
 
     def _trace(self, baked_batch: int | None = None, checks_examples: bool = True) -> _Trace:
         graph, endpoints, teacher = self.graph, self.endpoints, self.endpoints.teacher
-        reading = Reading(graph, self.variables, self.facts, {each.node for each in endpoints.needed}, baked_batch)
+        facts = self.facts.model_copy(update={"dropout": bool(self.facts.dropout)}) if teacher else self.facts
+        reading = Reading(graph, self.variables, facts, {each.node for each in endpoints.needed}, baked_batch)
         reading.given |= {tensor: reading.builder.constant(array) for tensor, array in endpoints.feeds.items()}
         inputs = [
             declare_input(reading, tensor, example, is_checked=checks_examples)
             for tensor, example in zip(endpoints.inputs, self._examples())
         ]
         reading.given.update(zip(endpoints.inputs, inputs))
-        seen = graph.upstream([teacher.logits], all_inputs) if teacher else endpoints.needed
+        seen = graph.upstream(teacher.roots, all_inputs) if teacher else endpoints.needed
         declare_absent(reading, sources_among(graph, seen))
+        declare_texts(reading, endpoints.texts)
         states = declare_states(reading, endpoints.states)
         scope = Scope(reading, translate_loop)
-        with reading.builder.at(teacher.decoder.frame.name if teacher else ""):
+        with reading.builder.at(teacher.place if teacher else ""):
             decoded = decode_taught(scope, teacher) if teacher else {}
         outputs = [decoded[name] if tensor is None else scope.value(tensor) for name, tensor in endpoints.outputs]
         outputs += [next_value(scope, state) for state in states]
@@ -130,6 +140,10 @@ class _Translation:
         _settle_longest_lengths(trace.reading, used)
         if any(map(is_scratch, used)):
             raise Error("the outputs depend on the shape of a placeholder that is not among the inputs; add it to them")
+        for sentence in self.endpoints.notes:
+            builder.note("changed", sentence)
+        if self.endpoints.assumed_bucket:
+            builder.assume("bucket", *self.endpoints.assumed_bucket)
         for sentence in self.variables.unused():
             builder.note("unused", sentence)
         int_types: list[Literal["int32", "int64"]] = [
@@ -160,20 +174,3 @@ def _rename_scratch_axes(trace: _Trace) -> None:
             if is_scratch(size := value.shape[axis]):
                 name = "batch" if batch_sizes(trace.outputs)[:1] == [size] else f"input_{position}_{axis}"
                 value.builder.sizes.same(dims.symbol(name), size, "two names of one axis")
-
-
-def _with_all_unknown_ops(graph: TfGraph, endpoints: Endpoints, error: Unsupported) -> Unsupported:
-    places: dict[str, list[str]] = defaultdict(list)
-    for node in untranslatable(graph, endpoints.needed):
-        places[node.op].append(node.name)
-    if not places:
-        return error
-    listed = [
-        f"{op} ({', '.join(names[:8])}{f' and {len(names) - 8} more' * (len(names) > 8)})"
-        for op, names in places.items()
-    ]
-    parts = [] if isinstance(error, NoTranslator) else [str(error)]
-    parts.append(f"these ops have no translation: {', '.join(listed)}. Cut them off with inputs=[...] or outputs=[...]")
-    if cuts := cut_candidates(graph, endpoints.needed):
-        parts[-1] += f". Inputs that would do: {'; '.join(describe(graph, each) for each in cuts)}"
-    return Unsupported("; also, ".join(parts))

@@ -42,8 +42,8 @@ class Variables:
         if key not in self._arrays:
             self._arrays[key] = checkpoint[key]
         array = np.asarray(self._arrays[key][_part(self._saved_as.get(node.name, {}).get(key, ""))])
-        declared = node.attr("shape")
-        shape = tuple(axis.size for axis in declared.dim)
+        declared = node.attr("shape", None)
+        shape = tuple(axis.size for axis in declared.dim) if declared else ()
         if shape and -1 not in shape and shape != array.shape:
             raise Error(f"the variable {key!r} has shape {array.shape} in the checkpoint, but {shape} in the graph")
         return array

@@ -67,7 +67,7 @@ def test_settings_that_agree_with_the_graph_are_accepted(trained):
         ("tutorial_training", {"start_token": 9}, "start_token is 9, but the decoder's embedding has ids 0 to 8"),
         ("tutorial_training", {"end_token": 9}, "end_token is 9, but the vocabulary has ids 0 to 8"),
         ("tutorial_training", {"length_penalty": 1}, "state beam_width too"),
-        ("tutorial_training", {"feeds": None}, "dropout or other noise is switched on.*'keep_prob:0'"),
+        ("tutorial_training", {"feeds": None, "dropout": True}, "dropout or other noise is switched on.*'keep_prob:0'"),
         ("both_decoders", {"outputs": "decoder/decoder/transpose:0"}, "fed the right answers"),
     ],
 )

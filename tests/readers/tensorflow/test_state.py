@@ -115,7 +115,7 @@ def test_each_call_goes_on_from_the_last(run, tmp_path, build, states, resource)
 @pytest.mark.parametrize("on", RUNNERS)
 def test_state_is_batch_first_and_its_batch_is_freed(run, tmp_path, on):
     expected, model = run(layers_first, resource=False), lt.read(tmp_path, outputs="y")
-    assert "state:0: float32[batch, 3, 5]" in repr(model)
+    assert "state: float32[batch, 3, 5]" in repr(model)
     runner = make_runner(on, model, CHUNKS[0, :1])
     assert_matches([runner(chunk[:1]) for chunk in CHUNKS], [y[:1] for y in expected])
 

@@ -1,98 +1,100 @@
-"""Makes a decoder out of the teacher-forced loop of a training graph."""
+"""Makes a search out of a decoder that a training graph feeds the right answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ...._errors import Error, Unsupported
 from ....passes.decoding.search import ended_beams
 from ....schema import Dim, Value, compose, dims
-from ..control_flow import LoopVariable
-from ..declared import type_name
-from ..graph import TensorRef, TfGraph, TfNode, entry_inputs, reads_entries
+from ..facts import GraphFacts
+from ..graph import TensorRef, TfGraph, TfNode, entry_inputs
 from ..loops.body import Body
 from ..ops import Result
 from ..scope import Scope
 from ..shapes import known, number_in
-from .head import STEPWISE_OPS, logits_after
-from .layout import Decoder, collected, lookup_before, teacher_read
-from .step import Search, Step, decode, imputed
+from .head import Head
+from .step import Search, Step, decode
 
 OUTPUTS = ("ids", "lengths", "logits", "scores")
+Enter = Callable[[Value], Value]
 
 
 @dataclass(frozen=True)
-class Teacher:
-    """Where tokens enter the loop, and where logits leave it."""
+class Teacher(ABC):
+    """Where tokens enter a decoder, and where logits leave it."""
 
-    decoder: Decoder
-    inputs: LoopVariable
-    tokens: TensorRef
+    place: str
     lookup: TfNode
-    embedded: TensorRef  # time-major, as it fills the TensorArray
-    outputs: LoopVariable
-    stacked: TensorRef
-    logits: TensorRef
-    is_scored: bool  # a softmax reads the logits, so there is no doubt that they are
+    tokens: TensorRef
+    stacked: TensorRef  # the decoder's outputs, at which its head begins
+    head: Head
 
+    @property
+    def roots(self) -> list[TensorRef]:
+        """The tensors that the search is made from."""
+        return [self.head.last, *self.head.projection]
 
-def teacher_of(graph: TfGraph, decoder: Decoder, fed: Collection[TensorRef]) -> Teacher:
-    variables = decoder.frame.variables
-    reads = {variable: read for variable in variables if (read := teacher_read(graph, variable))}
-    arrays = {variable: stacked for variable in variables if (stacked := collected(graph, variable))}
-    outputs = next((each for each, stacked in arrays.items() if "float" in (type_name(graph, stacked) or "")), None)
-    if len(reads) != 1 or outputs is None:
-        raise Unsupported(f"{decoder.frame.name}: a teacher-forced decoder needs one input sequence and an output")
-    ((inputs, read),) = reads.items()
-    embedded = graph.behind(read.input(2), ("Switch", "Identity")).input(2)
-    lookup, tokens = lookup_before(graph, embedded)
-    between = graph.downstream([lookup.name], reads_entries) & {
-        each.node for each in graph.upstream([embedded], entry_inputs, [tokens])
-    }
-    if odd := sorted(graph[name].op for name in between - {lookup.name} if graph[name].op not in STEPWISE_OPS):
-        raise Unsupported(f"{decoder.frame.name}: the decoder's embedded tokens go through {odd[0]} before the loop")
-    logits, is_scored = logits_after(graph, arrays[outputs], fed)
-    return Teacher(decoder, inputs, tokens, lookup, embedded, outputs, arrays[outputs], logits, is_scored)
+    @property
+    def stops(self) -> list[TensorRef]:
+        """Those that depend on the right answers, and that the search replaces."""
+        return [self.tokens]
 
+    @property
+    def steps(self) -> int | None:
+        """How many the graph takes, if that is fixed."""
+        return None
 
-def encoder_tensors(graph: TfGraph, teacher: Teacher, cuts: Collection[TensorRef]) -> list[TensorRef]:
-    """All that the logits are made from, apart from the targets."""
-    frame = teacher.decoder.frame
-    stops = [
-        *cuts,
-        teacher.tokens,
-        TensorRef(teacher.inputs.merge),
-        TensorRef(teacher.decoder.finished.merge),
-        frame.condition,
-    ]
-    return [
-        each
-        for each in graph.upstream([teacher.logits, teacher.embedded], entry_inputs, stops)
-        if each != teacher.tokens
-    ]
+    @abstractmethod
+    def traced(self, scope: Scope, rows: Dim | None, enter: Enter) -> tuple[Body, Step]:
+        """One step. Whatever comes from outside the decoder goes through `enter`."""
+
+    def encoder_tensors(self, graph: TfGraph, cuts: Collection[TensorRef]) -> list[TensorRef]:
+        """All that the logits are made from, apart from the targets."""
+        stops = set(self.stops)
+        return [each for each in graph.upstream(self.roots, entry_inputs, {*cuts, *stops}) if each not in stops]
+
+    def projected(self, scope: Scope, last: Value, rows: Dim) -> Value:
+        """The logits (rows, vocabulary), from the head's last tensor."""
+        logits = last.reshape(rows, last.shape[-1])
+        if not self.head.projection:
+            return logits
+        weights, bias = map(scope.value, self.head.projection)
+        return logits @ weights.swap(0, 1) + bias
+
+    def max_length(self, facts: GraphFacts) -> int:
+        """Checks that the facts of the search are stated."""
+        stated = {
+            "start_token": facts.start_token,
+            "end_token": facts.end_token,
+            "max_length": facts.max_length or self.steps,
+        }
+        if missing := [name for name, value in stated.items() if value is None]:
+            raise Error(
+                "this is a training graph, whose decoder is fed the right answers and so does not record how to "
+                f"decode. State {', '.join(missing)} as facts, and beam_width for a beam search"
+            )
+        return stated["max_length"] or 0
 
 
 def decode_taught(scope: Scope, teacher: Teacher) -> dict[str, Value]:
     """The decoder's outputs by name."""
     facts = scope.reading.facts
-    if facts.start_token is None or facts.end_token is None or facts.max_length is None:
-        missing = [name for name in ("start_token", "end_token", "max_length") if getattr(facts, name) is None]
-        raise Error(
-            "this is a training graph, whose decoder is fed the right answers and so does not record how to decode. "
-            f"State {', '.join(missing)} as facts, and beam_width for a beam search"
-        )
+    max_length = teacher.max_length(facts)
+    assert facts.start_token is not None and facts.end_token is not None
     if facts.length_penalty and not facts.beam_width:
         raise Error("the fact length_penalty is for a beam search; state beam_width too")
-    body, step = _traced(scope, teacher, None, lambda value: value)
+    body, step = teacher.traced(scope, None, lambda value: value)
     batch = step.logits.shape[0]
     if facts.beam_width:
-        body, step = _traced(scope, teacher, batch * facts.beam_width, _tiler(batch, facts.beam_width))
+        body, step = teacher.traced(scope, batch * facts.beam_width, _tiler(batch, facts.beam_width))
     _check_vocabulary(scope, teacher, dims.fixed(step.logits.shape[1]), facts.start_token)
-    start, limit = (scope.builder.constant(number) for number in (facts.start_token, facts.max_length))
+    start, limit = (scope.builder.constant(number) for number in (facts.start_token, max_length))
     search = Search(
         start.broadcast(batch),
         limit,
         facts.end_token,
-        facts.max_length,
+        max_length,
         facts.beam_width or None,
         facts.length_penalty or 0.0,
     )
@@ -102,7 +104,7 @@ def decode_taught(scope: Scope, teacher: Teacher) -> dict[str, Value]:
     return {"ids": ids, "lengths": lengths, "scores" if facts.beam_width else "logits": floats}
 
 
-class _Again(Scope):
+class Again(Scope):
     """Evaluates what follows one tensor a second time, with another value in its place."""
 
     def __init__(self, outer: Scope, tensor: TensorRef, value: Value) -> None:
@@ -117,29 +119,7 @@ class _Again(Scope):
         return super().evaluate(node) if node.name in self._own else self._outer.results_of(node)
 
 
-def _traced(scope: Scope, teacher: Teacher, rows: Dim | None, enter: Callable[[Value], Value]) -> tuple[Body, Step]:
-    def embed(tokens: Value) -> Value:
-        """As a sequence of one step."""
-        return _Again(scope, teacher.tokens, tokens.unsqueeze(1)).value(teacher.embedded).reshape(*tokens.shape, -1)
-
-    body = Body(scope, teacher.decoder.frame, enter)
-    any_tokens = scope.reading.unknown("int", [rows], "the decoder's step reads its tokens out of turn")
-    inputs = body.stand_in(teacher.inputs, embed(any_tokens))
-    finished = body.stand_in(teacher.decoder.finished, any_tokens > 0)
-    written = body.written(teacher.outputs)
-    if written is None or written.element.rank != 2:
-        raise Unsupported("the decoder's output must be one vector for each step and row")
-    output = imputed(written.element, finished)[0]
-    logits = _Again(scope, teacher.stacked, output.unsqueeze(0)).value(teacher.logits)
-
-    def update(old: Value) -> Value:
-        return imputed(body.updated(body.variables[old]), finished)[0]
-
-    body.states([logits], lambda old: None if old in (inputs, finished) else update(old))  # settles the batch axis
-    return body, Step(inputs, embed, logits.reshape(output.shape[0], logits.shape[-1]), update)
-
-
-def _tiler(batch: Dim, width: int) -> Callable[[Value], Value]:
+def _tiler(batch: Dim, width: int) -> Enter:
     """What tile_batch does, for whatever enters the loop with a row for each sentence."""
     tiled: dict[Value, Value] = {}
 
@@ -160,8 +140,8 @@ def _check_vocabulary(scope: Scope, teacher: Teacher, vocabulary: int, start_tok
         embeddable = dims.fixed(scope.value(teacher.lookup.input(0)).shape[0])
     if start_token >= embeddable:
         raise Error(f"the fact start_token is {start_token}, but the decoder's embedding has ids 0 to {embeddable - 1}")
-    if vocabulary > embeddable or (vocabulary != embeddable and not teacher.is_scored):
+    if vocabulary > embeddable or (vocabulary != embeddable and not teacher.head.is_scored):
         raise Unsupported(
-            f"the decoder's last output, {teacher.logits}, has {vocabulary} entries, but its embedding has "
-            f"{embeddable} tokens. The graph must hold the whole output projection, which a sampled softmax leaves out"
+            f"the decoder's last output, {teacher.head.last}, has {vocabulary} entries, but its embedding has "
+            f"{embeddable} tokens. The graph must hold the output projection, or a sampled softmax"
         )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ...._errors import Unsupported
 from ....schema import Dim, Value, compose
-from ..declared import SOURCES, shape_of
-from ..graph import all_inputs
+from ..declared import shape_of
+from ..graph import SOURCES, TensorRef, all_inputs
 from ..pending import uniform
 from ..shapes import sizes_in
 from .table import Call, Result, Special, translates
@@ -23,12 +23,17 @@ class Noise(Special):
 
     def refusal(self, call: Call) -> str:
         graph = call.reading.graph
+        sources = graph.upstream(
+            [TensorRef(call.node.name)], lambda node: (*all_inputs(node), *map(TensorRef, node.controls))
+        )
         switches = [
             f"{str(tensor)!r}: ..."
-            for tensor in graph.upstream(call.node.inputs, all_inputs)
+            for tensor in sources
             if graph[tensor].op in (*SOURCES, "PlaceholderWithDefault") and not shape_of(graph, tensor)
         ]
-        feeds = ", ".join(switches or ["'keep_prob:0': 1.0"])
+        if not switches:
+            return "dropout or other noise is switched on, at a constant rate. Turn dropout off with dropout=False"
+        feeds = ", ".join(switches)
         return (
             f"dropout or other noise is switched on. Turn it off with the fact feeds={{{feeds}}} (a keep probability "
             "of 1.0, a rate of 0.0, a training flag of False) or, if its rate is a constant, with dropout=False"
