@@ -26,6 +26,7 @@ def describe_model(model: Model) -> Data:
         "layers": list(_layers(model.graph)),
         "cells": [_cell(node, node.op) for node in nodes if isinstance(node.op, ops.Recurrent | ops.CellStep)],
         "decoders": [_decoder(node.place, node.op) for node in nodes if isinstance(node.op, ops.Decode)],
+        "loops": [_loop(node.place, node.op) for node in nodes if isinstance(node.op, ops.Scan)],
         "fixed_axes": [each.model_dump() for each in model.fixed_axes],
         "notes": [note.model_dump() for note in model.notes],
     }
@@ -53,6 +54,7 @@ def show_model(model: Data) -> list[RenderableType]:
         *section("Layers", ("Name", "Ops", "Gives", "Parameters"), layers),
         *section("Cells", ("", ""), cells),
         *section("Decoders", ("", ""), [(each["layer"], _settings(each, "layer")) for each in model["decoders"]]),
+        *section("Loops", ("", ""), [(each["layer"], _settings(each, "layer")) for each in model["loops"]]),
         *section("Fixed axes", ("", ""), fixed),
         *section("Notes", ("", ""), [(note["kind"], note["text"]) for note in model["notes"]]),
     ]
@@ -121,8 +123,8 @@ def _layer_sizes(layer: Data) -> tuple[str, str]:
 def _weights(node: Node) -> list[NDArray]:
     """Scalars are not counted, nor is the second bias that a cell keeps only as a record."""
     op = node.op
-    if isinstance(op, ops.Decode):
-        return [array for each in op.step.nodes for array in _weights(each)]
+    if op.subgraph:
+        return [array for each in op.subgraph.nodes for array in _weights(each)]
     record = op.cell.conventions.second_bias if isinstance(op, ops.Recurrent | ops.CellStep) else None
     return [x for x in arrays_in(op) if x.dtype.kind == "f" and x.size > 1 and x is not record]
 
@@ -181,6 +183,18 @@ def _decoder(place: str, op: ops.Decode) -> Data:
     searched = {"beam_width", "length_penalty"} if op.beam_width else {"after_end"}
     settings = op.model_dump(include={"end_token", "max_length", *searched})
     return {"layer": place, "search": "beam" if op.beam_width else "greedy", "vocabulary": op.vocabulary, **settings}
+
+
+def _loop(place: str, op: ops.Scan) -> Data:
+    working = [node.op for node in op.body.nodes if not isinstance(node.op, ops.Constant | ops.Size)]
+    return {
+        "layer": place,
+        "steps": _plain((op.steps,))[0],
+        "direction": "backward" if op.reverse else "forward",
+        "states": ", ".join(shape_text(port.shape) for port in op.unpack(op.body.inputs)[0]) or "none",
+        **({"stops_early": True} if op.stops else {}),
+        "each_step": ", ".join(dict.fromkeys(map(_op_name, working))),
+    }
 
 
 def _settings(settings: Mapping[str, Any], *left_out: str) -> str:

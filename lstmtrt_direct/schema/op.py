@@ -1,7 +1,7 @@
 """What every op provides."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .._errors import Error
 from .base import Frozen, Kind, NDArray, TensorType
@@ -10,6 +10,8 @@ from .sizes import Sizes
 
 if TYPE_CHECKING:
     from .graph import Graph
+
+T = TypeVar("T")
 
 OPS: dict[str, type["Op"]] = {}
 
@@ -40,9 +42,17 @@ class Op(Frozen):
         assert self.subgraph_field
         return self.model_copy(update={self.subgraph_field: graph})
 
+    def sequences(self, inputs: Sequence[T]) -> tuple[T, ...]:
+        """The time-major inputs, if the op runs over any."""
+        return ()
+
     def time_size(self, inputs: Sequence[TensorType]) -> Dim | None:
-        """The length of the sequence, if the op runs over one."""
-        return None
+        """The number of steps, if the op runs over time."""
+        return next((sequence.shape[0] for sequence in self.sequences(inputs)), None)
+
+    def time_axes(self, outputs: Sequence[T]) -> dict[T, int]:
+        """The outputs that have an entry for each of the op's own steps, and along which axis."""
+        return {}
 
     def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
         """The size that the op takes for the batch, if it has such a notion."""

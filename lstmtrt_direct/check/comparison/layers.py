@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ...passes.axes import followed
 from ...schema import Cell, Graph, Model, Node, dims, ops
 
-# A node's position in the graph, followed by its position in the step if it is inside a decoder.
+# A node's position in the graph, followed by its position in the step if it is inside a loop or a decoder.
 Path: TypeAlias = tuple[int, ...]
 
 
@@ -36,8 +36,8 @@ class Site:
 def nodes_with_paths(graph: Graph, prefix: Path = ()) -> Iterator[tuple[Path, Node]]:
     for index, node in enumerate(graph.nodes):
         yield (*prefix, index), node
-        if isinstance(node.op, ops.Decode):
-            yield from nodes_with_paths(node.op.step, (*prefix, index))
+        if node.op.subgraph:
+            yield from nodes_with_paths(node.op.subgraph, (*prefix, index))
 
 
 def find_layers(graph: Graph) -> list[tuple[Site, ...]]:
@@ -95,10 +95,8 @@ def time_axes(model: Model) -> list[int | None]:
     types = model.types()
     axes: dict[int, int] = {}
     for node in model.graph.nodes:
-        if isinstance(node.op, ops.Recurrent):
-            axes[node.outputs[0]] = 0
-        elif isinstance(node.op, ops.Decode):
-            axes[node.outputs[0]] = axes[node.outputs[2]] = 1
+        if own := node.op.time_axes(node.outputs):
+            axes.update(own)
         elif stepped := [value for value in node.inputs if value in axes]:
             axis = followed(node, types, axes)
             before, after = types[stepped[0]].shape, types[node.outputs[0]].shape

@@ -54,12 +54,12 @@ class _Replay:
         return stacked(results[-len(self._calls) :])
 
     def _edited(self, op: ops.Op, path: Path) -> ops.Op:
-        if isinstance(op, ops.Decode):
-            old = op.step.nodes
+        if op.subgraph:
+            old = op.subgraph.nodes
             new = [self._edited(node.op, (*path, index)) for index, node in enumerate(old)]
             if any(edited is not node.op for edited, node in zip(new, old)):
                 nodes = tuple(node.model_copy(update={"op": edited}) for edited, node in zip(new, old))
-                op = op.model_copy(update={"step": op.step.model_copy(update={"nodes": nodes})})
+                op = op.with_subgraph(op.subgraph.model_copy(update={"nodes": nodes}))
         for mistake in self._mistakes:
             op = mistake.edits[path](op) if path in mistake.edits else op
         return op

@@ -33,7 +33,8 @@ class Context:
 class Timeline:
     # By their first output: the layers that run over time, which have no Context, and the nodes that look back.
     remembering: dict[int, Context | None] = field(default_factory=dict)
-    carried: set[int] = field(default_factory=set)  # the layers among them whose state the model already carries
+    # The layers among them whose state the model already carries. A Scan's states each go by their final value.
+    carried: set[int] = field(default_factory=set)
 
 
 def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis) -> Timeline:
@@ -65,6 +66,8 @@ class _Checker:
                 self._single_step(node)
             elif isinstance(node.op, ops.Recurrent) and not self._is_within_frames(node):
                 self._recurrent(node, node.op)
+            elif isinstance(node.op, ops.Scan) and any(value in self.places for value in node.inputs):
+                self._scan(node, node.op)
             elif not self.lengths.isdisjoint(node.inputs):
                 if not isinstance(node.op, _KEEP_ENTRIES):
                     raise refusal(node, "uses the lengths, which count only one chunk's steps")
@@ -80,8 +83,10 @@ class _Checker:
 
     def _single_step(self, node: Node) -> None:
         """With one step in a call, nothing can look along time, but nor can time be told from other axes of 1."""
-        if isinstance(node.op, ops.Recurrent) and self.types[node.inputs[0]].shape[0] == 1:
-            self._remember_state(node, node.op)
+        op = node.op
+        if isinstance(op, ops.Recurrent | ops.Scan) and op.sequences(node.inputs):
+            if op.time_size([self.types[value] for value in node.inputs]) == 1:
+                self._remember_state(node, op)
         self._refuse_padded_ones(node, but=None)
 
     def _refuse_padded_ones(self, node: Node, but: int | None) -> None:
@@ -105,13 +110,7 @@ class _Checker:
         if x in self.summaries and not has_steps and not is_carried:
             self.summaries.update(node.outputs)  # a decoder, which starts anew in each call
             return
-        if x in self.lengthened_by:
-            raise refusal(self.lengthened_by[x], f"adds steps to the sequence that {node.place} runs over")
-        steps = Place(0, self.types[x].shape[0])
-        for value in node.inputs[: 2 if op.padding == "mask" else 1]:
-            place = self.places.get(value)
-            if not place or not (replace(place, is_uniform=False) == steps or place.steps == steps.steps == 1):
-                raise refusal(node, "does not run over the same steps as the model's input")
+        steps = self._steps_of(node)
         if op.padding == "lengths" and (padding not in self.lengths or steps.steps != self.time):
             raise refusal(node, "takes lengths that are not simply an input")
         if not is_carried and any(each in self.summaries or each in self.places for each in state):
@@ -120,11 +119,41 @@ class _Checker:
         self.places[node.outputs[0]] = steps
         self.summaries.update(node.outputs[1:])
 
-    def _remember_state(self, node: Node, op: ops.Recurrent) -> None:
+    def _scan(self, node: Node, op: ops.Scan) -> None:
+        states, sequences, context = op.unpack(node.inputs)
+        finals, outputs = op.split(node.outputs)
+        if not sequences or self._depends_on_time(op.body) or any(value in self.places for value in context):
+            raise refusal(node, "looks along time")
+        if not self.summaries.isdisjoint(context) or not self.lengths.isdisjoint(node.inputs):
+            raise refusal(node, "joins each step with a value that depends on later steps")
+        for state, final in zip(states, finals):
+            is_late = state in self.summaries or state in self.places
+            if is_late and not self.carrying.hands_over([final], [state]):
+                raise refusal(node, "starts from a state that depends on later steps")
+        self.places.update(dict.fromkeys(outputs, self._steps_of(node)))
+        self._remember_state(node, op)
+        self.summaries.update(finals)
+
+    def _steps_of(self, node: Node) -> Place:
+        """Those of a layer, which must be the chunk's."""
+        sequences = node.op.sequences(node.inputs)
+        steps = Place(0, self.types[sequences[0]].shape[0])
+        for value in sequences:
+            if value in self.lengthened_by:
+                raise refusal(self.lengthened_by[value], f"adds steps to the sequence that {node.place} runs over")
+            place = self.places.get(value)
+            if not place or not (replace(place, is_uniform=False) == steps or place.steps == steps.steps == 1):
+                raise refusal(node, "does not run over the same steps as the model's input")
+        return steps
+
+    def _remember_state(self, node: Node, op: ops.Recurrent | ops.Scan) -> None:
         if op.reverse:
             raise refusal(node, "runs backwards in time")
         self.timeline.remembering[node.outputs[0]] = None
-        if self.carrying.hands_over(node.outputs[1:], op.unpack(node.inputs)[2]):
+        if isinstance(op, ops.Scan):
+            states = zip(op.unpack(node.inputs)[0], node.outputs)
+            self.timeline.carried.update(new for old, new in states if self.carrying.hands_over([new], [old]))
+        elif self.carrying.hands_over(node.outputs[1:], op.unpack(node.inputs)[2]):
             self.timeline.carried.add(node.outputs[0])
 
     def _with_steps(self, node: Node) -> None:

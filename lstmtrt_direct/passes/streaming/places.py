@@ -49,6 +49,9 @@ def moved(node: Node, types: Types, places: Mapping[int, Place]) -> dict[int, Pl
         if all(axis == row_axes(node)[value] for value, axis in axes.items()):
             return {output: replace(place, axis=1), **dict.fromkeys(finals, replace(place, axis=0))}
         return {output: place} if place.axis == 0 and any(row_axes(node)[value] for value in axes) else {}
+    if isinstance(op, ops.Scan):
+        runs_along = all(axis == 0 and value in op.sequences(node.inputs) for value, axis in axes.items())
+        return dict.fromkeys(op.time_axes(node.outputs), place) if runs_along else {}
     if isinstance(op, ops.Reshape):
         found = _regrouped(place, types[node.inputs[0]].shape, types[output].shape)
         return {output: found} if found else {}
@@ -64,9 +67,7 @@ def moved(node: Node, types: Types, places: Mapping[int, Place]) -> dict[int, Pl
 
 def row_axes(node: Node) -> dict[int, int]:
     """The batch axis of each input of a Recurrent node."""
-    assert isinstance(node.op, ops.Recurrent)
-    sequences = node.inputs[: 2 if node.op.padding == "mask" else 1]
-    return {value: 1 if value in sequences else 0 for value in node.inputs}
+    return {value: 1 if value in node.op.sequences(node.inputs) else 0 for value in node.inputs}
 
 
 def sliding(node: Node, types: Types, places: Mapping[int, Place]) -> Window | None:

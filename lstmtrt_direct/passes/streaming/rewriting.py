@@ -5,6 +5,7 @@ from typing import Any
 
 from ...schema import Builder, Dim, Model, Node, Value, compose, dims, ops
 from ...schema.base import STORED_TYPE, Kind, with_sizes
+from ...schema.matching import is_zero
 from ...schema.sizes import Condition, Sizes
 from ..simplify import simplified
 from .causality import Context, find_timeline, refusal
@@ -63,6 +64,8 @@ class Rewriter:
         if node.outputs[0] not in self.timeline.remembering:
             return self.builder.apply(op, *inputs)
         context = self.timeline.remembering[node.outputs[0]]
+        if isinstance(op, ops.Scan):
+            return self._scan(node, op, inputs)
         if context is None:
             assert isinstance(op, ops.Recurrent)
             return self._recurrent(node, op, inputs)
@@ -104,6 +107,23 @@ class Rewriter:
             if previous:
                 self.states.append(previous.followed_by(y.index(0, -1)))
         return y, *new
+
+    def _scan(self, node: Node, op: ops.Scan, inputs: Sequence[Value]) -> Sequence[Value]:
+        starts, states = list(inputs), {}
+        for index, initial in enumerate(op.unpack(inputs)[0]):
+            if node.outputs[index] in self.timeline.carried:
+                continue
+            if (layout := self.batch.of_state(initial.shape)) is None:
+                raise refusal(node, f"has a state of shape {initial.shape}, which is not one for each row of the batch")
+            state = states[index] = self._state(node, str(index), layout, initial.kind)
+            starts[index] = state.old
+            if not is_zero(initial):
+                rows = tuple(size if axis == layout.axis else 1 for axis, size in enumerate(initial.shape))
+                started = self._state(node, f"{index}_started", self.batch.of_state(rows) or layout)
+                (starts[index],) = self._unless_starting(started, [state.old], [initial])
+        results = self.builder.apply(op, *starts)
+        self.states += [state.followed_by(results[index]) for index, state in states.items()]
+        return results
 
     def _unless_starting(self, started: "_State", old: Sequence[Value], initial: Sequence[Value]) -> Sequence[Value]:
         """State is zero at first, so a flag tells a stream's first chunk."""

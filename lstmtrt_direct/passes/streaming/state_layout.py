@@ -58,6 +58,11 @@ class Batch:
             return StateLayout((rows, width), 0, place.outer if place else 1, self._rows)
         return StateLayout((rows, width), 0, 1, rows)
 
+    def of_state(self, shape: Shape) -> StateLayout | None:
+        """For a state of a Scan. None if the rows of the batch share it."""
+        axis = next((axis for axis, size in enumerate(shape) if size == self._rows), 0 if self._rows == 1 else None)
+        return StateLayout(shape, axis, 1, self._rows) if shape and axis is not None else None
+
     def of_context(self, value: int, shape: Shape, time_axis: int) -> StateLayout:
         """For some steps of this value."""
         place = self._places.get(value)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..._errors import Error
-from ...schema import Dim, Graph, Node, Port, dims, ops
+from ...schema import Dim, Graph, Node, Port, dims
 from ...schema.sizes import Sizes
 from .places import Place, Types, trail
 
@@ -31,7 +31,12 @@ class _Candidate:
 
 
 def sequence_layers(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes if isinstance(node.op, ops.Recurrent)]
+    """Not a loop that only counts its own steps, as a decoder does."""
+    from_inputs = {port.value for port in graph.inputs}
+    for node in graph.nodes:
+        if not from_inputs.isdisjoint(node.inputs):
+            from_inputs.update(node.outputs)
+    return [node for node in graph.nodes if not from_inputs.isdisjoint(node.op.sequences(node.inputs))]
 
 
 def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAxis:
@@ -89,7 +94,7 @@ def _candidate(graph: Graph, types: Types, port: Port, axis: int) -> _Candidate:
 
     def runs_along(layer: Node) -> bool:
         if isinstance(size, int):
-            return layer.inputs[0] in places and places[layer.inputs[0]].axis == 0
+            return any(value in places and places[value].axis == 0 for value in layer.op.sequences(layer.inputs))
         return str(size) in dims.names(_steps(layer, types))
 
     return _Candidate(port, axis, places, list(filter(runs_along, sequence_layers(graph))))
@@ -97,7 +102,7 @@ def _candidate(graph: Graph, types: Types, port: Port, axis: int) -> _Candidate:
 
 def _is_across_single_steps(lead: _Candidate, layers: list[Node], types: Types) -> bool:
     """Whether a source that takes one frame in a call runs first over the parts of that frame."""
-    single = [layer.inputs[0] for layer in layers if _steps(layer, types) == 1]
+    single = [layer.op.sequences(layer.inputs)[0] for layer in layers if _steps(layer, types) == 1]
     return any(value in lead.places and lead.places[value].axis == 1 for value in single)
 
 

@@ -53,6 +53,9 @@ class Decode(Op):
         context_from = 2 + len(self.step.outputs) - 1
         return inputs[0], inputs[1], tuple(inputs[2:context_from]), tuple(inputs[context_from:])
 
+    def time_axes(self, outputs: Sequence[T]) -> dict[T, int]:
+        return {outputs[0]: 1, outputs[2]: 1}
+
     def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
         return inputs[0].shape[0]
 

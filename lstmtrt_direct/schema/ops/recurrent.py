@@ -35,8 +35,11 @@ class Recurrent(Op):
             return inputs[0], None, tuple(inputs[1:])
         return inputs[0], inputs[1], tuple(inputs[2:])
 
-    def time_size(self, inputs: Sequence[TensorType]) -> Dim | None:
-        return inputs[0].shape[0]
+    def sequences(self, inputs: Sequence[T]) -> tuple[T, ...]:
+        return tuple(inputs[: 2 if self.padding == "mask" else 1])
+
+    def time_axes(self, outputs: Sequence[T]) -> dict[T, int]:
+        return {outputs[0]: 0}
 
     def batch_size(self, inputs: Sequence[TensorType]) -> Dim | None:
         return inputs[0].shape[1]

@@ -48,6 +48,12 @@ class Scan(Op):
         """The states and the rest, among the node's outputs or the body's."""
         return tuple(outputs[: self.carried]), tuple(outputs[self.carried :])
 
+    def sequences(self, inputs: Sequence[T]) -> tuple[T, ...]:
+        return self.unpack(inputs)[1]
+
+    def time_axes(self, outputs: Sequence[T]) -> dict[T, int]:
+        return dict.fromkeys(self.split(outputs)[1], 0)
+
     def time_size(self, inputs: Sequence[TensorType]) -> Dim | None:
         return self.steps
 
