@@ -3,6 +3,7 @@
 from ..schema import Graph, Model
 from .bucketing import bucketed
 from .roll import roll_steps
+from .scans import hoist_from_scans
 from .simplify import simplified
 from .streaming import with_state
 from .streaming.own_state import StateNames, with_own_state
@@ -10,7 +11,7 @@ from .streaming.own_state import StateNames, with_own_state
 
 def after_reading(model: Model) -> Model:
     """1. Once for each source. The result is what `read` returns and what the portable file holds."""
-    return roll_steps(model)
+    return hoist_from_scans(roll_steps(model))
 
 
 def before_building(model: Model, *, streaming: bool, state: StateNames = (), time_axis: int | None = None) -> Model:

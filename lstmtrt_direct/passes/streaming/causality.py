@@ -83,10 +83,9 @@ class _Checker:
 
     def _single_step(self, node: Node) -> None:
         """With one step in a call, nothing can look along time, but nor can time be told from other axes of 1."""
-        op = node.op
-        if isinstance(op, ops.Recurrent | ops.Scan) and op.sequences(node.inputs):
-            if op.time_size([self.types[value] for value in node.inputs]) == 1:
-                self._remember_state(node, op)
+        op, sequences = node.op, node.op.sequences(node.inputs)
+        if isinstance(op, ops.Recurrent | ops.Scan) and sequences and self.types[sequences[0]].shape[0] == 1:
+            self._remember_state(node, op)
         self._refuse_padded_ones(node, but=None)
 
     def _refuse_padded_ones(self, node: Node, but: int | None) -> None:

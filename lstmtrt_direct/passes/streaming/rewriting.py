@@ -5,7 +5,7 @@ from typing import Any
 
 from ...schema import Builder, Dim, Model, Node, Value, compose, dims, ops
 from ...schema.base import STORED_TYPE, Kind, with_sizes
-from ...schema.matching import is_zero
+from ...schema.matching import uniform
 from ...schema.sizes import Condition, Sizes
 from ..simplify import simplified
 from .causality import Context, find_timeline, refusal
@@ -117,7 +117,7 @@ class Rewriter:
                 raise refusal(node, f"has a state of shape {initial.shape}, which is not one for each row of the batch")
             state = states[index] = self._state(node, str(index), layout, initial.kind)
             starts[index] = state.old
-            if not is_zero(initial):
+            if uniform(initial) != 0:
                 rows = tuple(size if axis == layout.axis else 1 for axis, size in enumerate(initial.shape))
                 started = self._state(node, f"{index}_started", self.batch.of_state(rows) or layout)
                 (starts[index],) = self._unless_starting(started, [state.old], [initial])
