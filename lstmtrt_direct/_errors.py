@@ -1,8 +1,10 @@
 """What the library raises and warns on purpose."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 
@@ -12,6 +14,26 @@ class Error(Exception):
 
 class Unsupported(Error):
     """The model is valid, but something in it has no translation."""
+
+
+class InternalError(Error):
+    """One of our translators failed in a way that it did not foresee."""
+
+    @classmethod
+    def of(cls, error: Exception, what: str, judge: str) -> "InternalError":
+        """`judge` is the framework that can tell whether the input was valid."""
+        frames = [(Path(each.filename), each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+        package = Path(__file__).parent
+        ours = [f"{file.relative_to(package).as_posix()}:{line}" for file, line in frames if package in file.parents]
+        detail = " ".join(str(error).split())[:200]
+        return cls(
+            f"translating {what} raised {type(error).__name__} at {ours[-1] if ours else 'an unknown place'} "
+            f"({detail}). If {judge} can run the model, this is a bug in lstmtrt_direct; please report it"
+        )
+
+
+# What Python and NumPy raise when code meets a value that it was not written for.
+UNFORESEEN = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class AssumptionWarning(UserWarning):
@@ -27,6 +49,15 @@ def located(place: str) -> Iterator[None]:
         if place and not str(error).startswith(f"{place}: "):
             error.args = (f"{place}: {error}",)
         raise
+
+
+@contextmanager
+def reporting_bugs(what: str, judge: str) -> Iterator[None]:
+    """Raise an InternalError for an unforeseen exception inside."""
+    try:
+        yield
+    except UNFORESEEN as error:
+        raise InternalError.of(error, what, judge) from error
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

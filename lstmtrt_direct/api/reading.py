@@ -1,5 +1,6 @@
 """`read`, from any source."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ from .._errors import located
 from ..check.frameworks import instantiated, is_program
 from ..check.live import checked
 from ..schema import Model
+
+_log = logging.getLogger(__name__)
 
 
 def read(
@@ -45,6 +48,9 @@ def read(
     live, scripts = instantiated(source)
     with located(str(source) if scripts else ""):
         model = readers.read(live, example_inputs, inputs, outputs, **facts)
+        _log.info("read %d nodes from %s", len(model.graph.nodes), model.source)
+        for axis in model.fixed_axes:
+            _log.info("axis %d of %r is fixed: %s", axis.axis, axis.input, axis.reason)
         if check and is_program(live):
             model = checked(model, live, example_inputs, {"inputs": inputs, "outputs": outputs, **facts})
     return model.model_copy(update={"source_files": (*model.source_files, *scripts)}) if scripts else model

@@ -1,5 +1,7 @@
 """Model -> plan."""
 
+import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -16,9 +18,12 @@ from .spec import BuildSpec
 
 Progress = Callable[[int, int], None]  # plans built, plans in all
 
+_log = logging.getLogger(__name__)
+
 
 def build_plans(spec: BuildSpec, progress: Progress = lambda done, total: None) -> Engine:
-    axis, by_length = bucket_specs(spec)
+    chosen = bucket_specs(spec)
+    by_length = chosen.specs
     specs = [spec, *by_length.values()]
     built: list[tuple[bytes, bool]] = []
     progress(0, len(specs))
@@ -38,7 +43,8 @@ def build_plans(spec: BuildSpec, progress: Progress = lambda done, total: None) 
         sha256=digest(content),
         signature=spec.signature,
         mixes_rows=mixes_rows(spec.model),
-        bucket_axis=axis,
+        notes=chosen.notes,
+        bucket_axis=chosen.axis,
         buckets=tuple(Bucket(length=length, size=len(plan), sha256=digest(plan)) for length, plan in buckets.items()),
     )
     return Engine(Plan(content, info, buckets), spec.model.source_files)
@@ -57,7 +63,9 @@ def _build(spec: BuildSpec, *, tuned: bool = True) -> tuple[bytes, bool]:
         timings = CacheEntry("timings", str(backend), gpu and (gpu.name, gpu.compute_capability, gpu.cuda_version))
         cache = attach_timing_cache(config, timings.load()) if backend.has_timing_cache else None
         with backend.listening():
+            started = time.perf_counter()
             plan = builder.build_serialized_network(net.definition, config)
+            _log.info("%s spent %.1f s on %d layers", backend, time.perf_counter() - started, net.definition.num_layers)
             # TensorRT-RTX 1.5 fails a check of its own ("crds.size()") on a few networks of several tuned loops.
             if plan is None and net.tunes_loops:
                 return _build(spec, tuned=False)

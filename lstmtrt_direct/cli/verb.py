@@ -1,6 +1,7 @@
 """What every verb shares: groups of flags, `--json`, warnings, errors and the exit status."""
 
 import inspect
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -65,6 +66,9 @@ def as_command(verb: Callable[..., Result]) -> Callable[..., None]:
 def _answer(work: Callable[[], Result], as_json: bool) -> Status:
     from . import console
 
+    if os.environ.get(DEBUG_VARIABLE):
+        logging.basicConfig(format="%(name)s: %(message)s")
+        logging.getLogger("lstmtrt_direct").setLevel(logging.INFO)
     # A model's own code may print, and standard output is for the result alone.
     with hearing_warnings(console.warn) as heard, redirect_stdout(sys.stderr):
         try:

@@ -41,6 +41,7 @@ class PlanInfo(Frozen):
     mixes_rows: bool = False  # a row's result depends on the other rows of its batch
     bucket_axis: str | None = None
     buckets: tuple[Bucket, ...] = ()
+    notes: tuple[str, ...] = ()  # where the build fell back to something slower, and why
 
     @property
     def tensorrt(self) -> str:

@@ -3,6 +3,7 @@
 Differences are found by asking what exists, not by version number.
 """
 
+import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ BACKEND_VARIABLE = "LSTMTRT_BACKEND"
 _TYPE_NAMES = {
     "float32": "FLOAT", "float16": "HALF", "bfloat16": "BF16", "int32": "INT32", "int64": "INT64", "bool": "BOOL",
 }  # fmt: skip
+
+_log = logging.getLogger(__name__)
 
 
 class Backend:
@@ -102,6 +105,9 @@ class Backend:
         trt, heard = self.trt, self._heard
 
         def log(_: object, severity: Any, message: str) -> None:
+            # Not above INFO: errors reach the caller in an exception, unless a second try at the build succeeds.
+            is_complaint = int(severity) <= int(trt.ILogger.Severity.WARNING)
+            _log.log(logging.INFO if is_complaint else logging.DEBUG, "TensorRT: %s", message)
             if int(severity) <= int(trt.ILogger.Severity.ERROR) and hasattr(heard, "errors"):
                 heard.errors.append(message)
 

@@ -1,10 +1,14 @@
 """A model padded to a fixed length gives what the real length gives, whatever the padding holds."""
 
+import json
+import logging
+
 import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.build.buckets import default_lengths
+from lstmtrt_direct.api.building import prepare_build
+from lstmtrt_direct.build.buckets import bucket_specs, default_lengths
 from lstmtrt_direct.passes.bucketing import bucketed
 from lstmtrt_direct.schema import Builder
 from tests.emit.test_scan import leaky, leaky_model, sequence
@@ -95,8 +99,24 @@ def square_model():
 
 
 def test_a_model_that_cannot_be_padded_builds_without_buckets(tmp_path):
-    lt.build_engine(square_model(), shapes={"time": (1, 4, 8)}).save(tmp_path / "model.plan")
+    with pytest.warns(UserWarning, match="no buckets.*'scores' has more than one axis"):
+        lt.build_engine(square_model(), shapes={"time": (1, 4, 8)}).save(tmp_path / "model.plan")
+    assert "'scores' has more than one axis" in json.loads((tmp_path / "model.plan.json").read_text())["notes"][0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.plan", "model.plan.json"]
+
+
+def test_buckets_that_would_be_too_large_are_dropped_with_a_warning(monkeypatch, caplog):
+    monkeypatch.setattr("lstmtrt_direct.build.buckets._MAX_DEFAULT_BYTES", 0)
+    with pytest.warns(UserWarning, match="2 buckets would hold"), caplog.at_level(logging.INFO, "lstmtrt_direct"):
+        lt.build_engine(model_of(lambda x: [x * 2]), shapes={"time": (1, 4, 8)})
+    assert any(" s on " in message for message in caplog.messages)
+
+
+def test_a_length_that_the_model_cannot_take_is_dropped_with_a_warning():
+    pairs = model_of(lambda x: [x.reshape(x.shape[0], x.shape[1] // 2, 12)])
+    spec = prepare_build(pairs, None, {"shapes": {"time": (2, 4, 8)}, "buckets": (5, 8)})
+    with pytest.warns(UserWarning, match=r"no buckets of lengths \[5\]: the model needs"):
+        assert list(bucket_specs(spec).specs) == [8]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import Error, Unsupported
+from ..._errors import Error, Unsupported, reporting_bugs
 from ...schema import Dim, Value, arrays, compose, dims
 from ...schema.base import Kind, kind_of
 from ...schema.dims import Symbolic
@@ -28,10 +28,8 @@ def attempt(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
         raise Unsupported(f"{name} has no translation with these arguments: {error}") from None
-    try:
+    with reporting_bugs(f"{name} with the arguments {repr([*args, *kwargs.values()])[:200]}", "Keras or NumPy"):
         return function(*args, **kwargs)
-    except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
-        raise Error(f"{name} cannot take the arguments {repr([*args, *kwargs.values()])[:200]}") from error
 
 
 def values(*items: Any) -> list[Value]:
