@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .passes.decoding.search import decoder
     from .passes.decoding.transducer import transducer_decoder
     from .readers.keras import register_keras_layer
+    from .readers.torch.registry import register_torch_op
     from .runtime.engine import Engine, load_engine
     from .schema import Model
 
@@ -42,6 +43,7 @@ __all__ = [
     "read",
     "reference",
     "register_keras_layer",
+    "register_torch_op",
     "simulate",
     "transducer_decoder",
     "verify",
@@ -62,6 +64,7 @@ _HOMES = {
     "read": "api.reading",
     "reference": "api.cpu_runners",
     "register_keras_layer": "readers.keras",
+    "register_torch_op": "readers.torch.registry",
     "simulate": "api.cpu_runners",
     "transducer_decoder": "passes.decoding.transducer",
     "verify": "api.verification",

@@ -38,12 +38,16 @@ def settle_ranges(
 
 def stated_ranges(model: Model, shapes: Mapping[str, Any]) -> dict[str, Range]:
     ports = {name: port for port in model.inputs for name in (port.name.removesuffix(":0"), port.name)}
+    axes = [(f"{port.name}_{axis}", str(size)) for port in model.inputs for axis, size in enumerate(port.shape)]
+    by_position = {key: axis for key, axis in axes if axis in model.open_axes}  # as an axis with no role is called
     ranges: dict[str, Range] = {}
     for key, given in shapes.items():
         if key in model.open_axes:
             stated: Iterator[tuple[str, Range]] = iter([(key, size_range(key, given))])
         elif key in ports:
             stated = _input_ranges(model, ports[key], given)
+        elif key in by_position:
+            stated = iter([(by_position[key], size_range(key, given))])
         else:
             _check_fixed_role(model, key, given)
             continue

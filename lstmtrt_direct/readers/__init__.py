@@ -1,17 +1,18 @@
 """A framework's model -> Model."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from .._errors import Error, located
 from ..schema import Model, portable
-from ..schema.base import NDArray
-from ..schema.host_arrays import to_numpy
+from .examples import example_tuple, flat_examples, holds_arrays
 from .formats import Format, detect, split_factory
 from .request import Facts, Request
+
+__all__ = ["example_tuple", "flat_examples", "holds_arrays", "read"]
 
 _READERS = {
     Format.KERAS_HDF5: "keras",
@@ -52,35 +53,6 @@ def read(
         except OSError as error:
             raise Error(f"cannot read it: {error}") from error
     return model.model_copy(update={"source_files": (*model.source_files, os.path.abspath(path))})
-
-
-def example_tuple(example_inputs: Any) -> tuple[Any, ...] | None:
-    if example_inputs is None:
-        return None
-    several = isinstance(example_inputs, tuple) or (isinstance(example_inputs, list) and holds_arrays(example_inputs))
-    return tuple(example_inputs) if several else (example_inputs,)
-
-
-def flat_examples(example_inputs: Any) -> tuple[NDArray, ...] | None:
-    def leaves(item: Any) -> Iterator[Any]:
-        if isinstance(item, dict | tuple | list) and holds_arrays(item):
-            for part in item.values() if isinstance(item, dict) else item:
-                yield from leaves(part)
-        elif item is not None:
-            yield item
-
-    given = example_tuple(example_inputs)
-    if given is None:
-        return None
-    flat = (leaf for item in given for leaf in leaves(item))
-    return tuple(to_numpy(leaf, f"example input {index}") for index, leaf in enumerate(flat))
-
-
-def holds_arrays(item: Any) -> bool:
-    """True of a nest of tensors, and false of a list of numbers, which is itself one array."""
-    if isinstance(item, dict | tuple | list):
-        return any(map(holds_arrays, item.values() if isinstance(item, dict) else item))
-    return len(getattr(item, "shape", ())) > 0
 
 
 def _names(names: Sequence[str] | str | None) -> tuple[str, ...] | None:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...readers import holds_arrays
+from ...readers.examples import with_arrays
 from ...readers.formats import Format
 from ...readers.torch import files
+from ...readers.torch.arguments import Parameters
 from ...readers.torch.borrowing import TensorCopies, borrowed
 from ...readers.torch.eager import uncompiled
-from ...readers.torch.modules import submodule_at
+from ...readers.torch.modules import ModuleFacts, submodule_at
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
 from .runner import FP32_BITS, QUANTISED_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
@@ -34,7 +35,7 @@ class TorchRunner(SourceRunner):
     may_remember = True
 
     def __init__(self, source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> None:
-        self._examples, self._keywords = examples, facts.get("constants") or {}
+        self._examples, self._constants = examples, ModuleFacts(constants=facts.get("constants", {})).constants
         if isinstance(source, torch.export.ExportedProgram):
             self._module: Any = _Call(source.module())
         elif isinstance(source, torch.nn.Module):
@@ -78,7 +79,8 @@ class TorchRunner(SourceRunner):
             snapshot = stack.enter_context(borrowed(self._module, TensorCopies(portable=self._portable)))
             for call in calls:
                 before = snapshot.outline() if 0 < len(results) == len(calls) - 1 else None
-                outputs = self._module(*self._arguments(call, device, dtype), **self._keywords)
+                args, kwargs = self._arguments(call, device, dtype)
+                outputs = self._module(*args, **kwargs)
                 results.append([_on_host(y, copy=len(calls) > 1) for y in leaves(outputs)])
             self.unsettled = before is not None and before != snapshot.outline()
         return results
@@ -100,9 +102,10 @@ class TorchRunner(SourceRunner):
             if isinstance(item, torch.Tensor) and not item.is_leaf
         }
         module = copy.deepcopy(self._module, computed).eval().to("cuda", dtype).requires_grad_(False)
-        return partial(module, *self._arguments(inputs, "cuda", dtype), **self._keywords)
+        args, kwargs = self._arguments(inputs, "cuda", dtype)
+        return partial(module, *args, **kwargs)
 
-    def _arguments(self, arrays: Sequence[NDArray], device: Any, float_type: Any) -> Sequence[Any]:
+    def _arguments(self, arrays: Sequence[NDArray], device: Any, float_type: Any) -> tuple[list[Any], dict[str, Any]]:
         remaining = iter(arrays)
 
         def like(example: Any) -> Any:
@@ -116,7 +119,14 @@ class TorchRunner(SourceRunner):
             place = example.device if isinstance(example, torch.Tensor) and not self._portable else device
             return tensor.to(place, float_type if tensor.is_floating_point() else None)
 
-        return [_refilled(each, like) for each in self._examples] if self._examples else [like(None) for _ in arrays]
+        if not self._examples:
+            return [like(None) for _ in arrays], {}
+        given = [with_arrays(each, lambda _, example: like(example), pack=_packed) for each in self._examples]
+        program = self._module.program if isinstance(self._module, _Call) else self._module
+        if isinstance(program, torch.fx.GraphModule):  # an exported program checks its arguments itself
+            return given, dict(self._constants)
+        function = getattr(program, "forward", None) or getattr(program, "forward__0", program)
+        return Parameters(function, given, self._constants).bound(given)
 
     def layer_results(self, inputs: Sequence[NDArray]) -> list[LayerResult]:
         with recording_recurrent_layers(self._module) as results:
@@ -167,11 +177,6 @@ def _on_host(output: Any, *, copy: bool) -> NDArray:
     return array.copy() if copy else array
 
 
-def _refilled(nest: Any, like: Callable[[Any], Any]) -> Any:
-    """The examples' nest, with a new value in the place of each array."""
-    if isinstance(nest, dict):
-        return {key: _refilled(part, like) for key, part in nest.items()}
-    if isinstance(nest, tuple | list) and holds_arrays(nest):
-        parts = [_refilled(part, like) for part in nest]
-        return type(nest)(*parts) if hasattr(nest, "_fields") else type(nest)(parts)
-    return nest if nest is None else like(nest)
+def _packed(example: Any, padded: Any, lengths: Any) -> Any:
+    is_sorted = example.sorted_indices is None and bool((lengths[:-1] >= lengths[1:]).all())
+    return torch.nn.utils.rnn.pack_padded_sequence(padded, lengths.cpu(), enforce_sorted=is_sorted)

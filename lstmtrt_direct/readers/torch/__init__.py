@@ -3,10 +3,11 @@
 Three front ends (`eager`, `script`, `exported`) send ATen ops through `dispatch` to one table (`table`, `aten`).
 """
 
+import warnings
 from pathlib import Path
 from typing import Any
 
-from ..._errors import Unsupported, require
+from ..._errors import AssumptionWarning, Unsupported, require
 from ...schema import Model
 from ..formats import Format
 from ..request import Request
@@ -27,10 +28,14 @@ def read_live(source: Any, request: Request) -> Model:
     from .modules import read_module
 
     try:
-        return read_module(source, request)
+        model = read_module(source, request)
     except (Unsupported, CodeFailure) as error:
         error.args = (f"{error}\n{_WAY_FORWARD}",)
         raise
+    for note in model.notes:  # only now, since the model may have been run several times
+        if note.kind == "assumed":
+            warnings.warn(note.text, AssumptionWarning, stacklevel=2)
+    return model
 
 
 def read_factory(script_path: Path, function_name: str, request: Request) -> Model:

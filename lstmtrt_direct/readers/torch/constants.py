@@ -11,6 +11,7 @@ from ..._errors import Error
 from ..._limits import check_tensor_size
 from ...schema import Value
 from ...schema.base import NDArray, TensorType, kind_of
+from .complex_tensor import ComplexTensor
 from .context import Context
 from .tensor import TracedTensor, kind_of_dtype
 
@@ -35,6 +36,8 @@ class Constants:
     def __init__(self, weights: Mapping[str, Any], buffers: Mapping[str, Any]) -> None:
         self._named = {id(tensor): (name, tensor) for name, tensor in {**buffers, **weights}.items()}
         self._weights = {id(tensor) for tensor in weights.values()}
+        self._complex: dict[int, tuple[Any, Any, Any]] = {}  # each with its real and imaginary parts
+        self._originals: dict[int, Value] = {}
         self._known: dict[int, tuple[Any, TracedTensor]] = {}
         self.attributes: dict[tuple[Any, str], Any] = {}  # of TorchScript objects, as the model has read or set them
 
@@ -43,12 +46,33 @@ class Constants:
         return cls(dict(module.named_parameters()), dict(module.named_buffers()))
 
     def tensor(self, cx: Context, real: Any) -> TracedTensor:
+        if real.is_complex():
+            _, *parts = self._complex.setdefault(id(real), (real, real.resolve_conj().real, real.resolve_conj().imag))
+            return ComplexTensor(*(self.tensor(cx, part) for part in parts))
         if id(real) not in self._known:
-            self._known[id(real)] = real, TracedTensor.of(self._value(cx, real), dtype_name(real.dtype))
+            self._known[id(real)] = real, TracedTensor.of(self.original(cx, real), dtype_name(real.dtype))
         tensor = self._known[id(real)][1]
         if tensor.value.builder is not cx.builder:  # it was first used in an earlier call
             self._known[id(real)] = real, TracedTensor.of(cx.value(tensor), tensor.dtype)
         return self._known[id(real)][1]
+
+    @property
+    def named(self) -> dict[str, Any]:
+        return dict(self._named.values())
+
+    def known_tensors(self) -> list[TracedTensor]:
+        return [tensor for _, tensor in self._known.values()]
+
+    def original(self, cx: Context, real: Any) -> Value:
+        """Its entries before the model's code wrote any."""
+        if id(real) not in self._known:
+            self._originals[id(real)] = self._value(cx, real)
+        return self._originals[id(real)]
+
+    def written(self, real: Any) -> TracedTensor | None:
+        """What stands for a real tensor, if the model's code has written to it."""
+        _, tensor = self._known.get(id(real), (None, None))
+        return tensor if tensor and tensor.memory.read() is not self._originals[id(real)] else None
 
     def _value(self, cx: Context, real: Any) -> Value:
         name = self._named[id(real)][0] if id(real) in self._named else "a tensor"
@@ -66,7 +90,8 @@ class Constants:
             return cx.untranslated(TensorType(kind=kind_of(array.dtype), shape=array.shape), str(error))
 
     def unused(self) -> list[str]:
-        return [name for key, (name, _) in self._named.items() if key in self._weights and key not in self._known]
+        unused = self._weights - {*self._known, *self._complex}
+        return [name for key, (name, _) in self._named.items() if key in unused]
 
 
 def mapped(item: Any, change: Callable[[Any], Any]) -> Any:

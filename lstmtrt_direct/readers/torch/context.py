@@ -1,6 +1,6 @@
 """What the translation of one call of a model has learnt so far."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -10,11 +10,13 @@ from ..._errors import Error, Unsupported
 from ...schema import Builder, Cell, Dim, Value, dims, ops
 from ...schema.base import NDArray, TensorType
 from ...schema.dims import Symbolic
+from ...schema.model import Note
 from ...schema.op import Op
 from ...schema.sizes import Relation, Sizes
-from .tensor import TracedTensor
+from .tensor import Memory, TracedTensor
 
 PACKED_ROWS = "packed_rows"
+_EXACT_IN_FLOAT32 = 2**24
 _SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
     "add": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
@@ -49,11 +51,26 @@ class Longest:
     name: str
     value: Value
     bound: Dim | None = None  # the padded length, known once the lengths are used for packing
+    cut_from: Dim | None = None  # the size of an axis that the code cuts to it
+
+
+class ModelRaises(Error):
+    """A scripted model's own code raises an exception."""
+
+
+class NeedsReplays(BaseException):
+    """The model branches on data or keeps state, so one run cannot translate it. Its code must not catch this."""
+
+
+def _needs_replays(*args: object) -> bool:
+    raise NeedsReplays
 
 
 class Context:
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(self, builder: Builder | None = None) -> None:
+        self.builder = builder or Builder()
+        # The side to take at a branch on data, given its condition and, if it can be told, its site in the code.
+        self.branch: Callable[[Value, Hashable | None], bool] = _needs_replays
         self.sizes = self.builder.sizes
         self.locate: Callable[[], str] = str  # the place in the source that is running now
         self.failure: Error | None = None  # kept in case the model's own code catches it
@@ -62,6 +79,10 @@ class Context:
         self.inverses: dict[Value, Value] = {}  # of the values known to be permutations
         self.longest: dict[Value, Longest] = {}
         self.batch_sizes: dict[Value, Dim] = {}  # a packed sequence's batch_sizes -> its first entry
+        self.fractions: dict[Value, tuple[Dim, Dim]] = {}  # of the floats known to be one size over another
+        self.contiguous: set[Memory] = set()  # what contiguous() has given
+        self.dequantised: dict[int, tuple[Any, Any, Any]] = {}  # packed weights, with their matrix and bias
+        self.uses_of_sizes: set[str] = set()  # the reasons for which the model's code may have fixed an axis
         self._transposed: dict[tuple[Value, tuple[int, ...]], Value] = {}
         self._visited: dict[Dim, set[int]] = {}
 
@@ -81,7 +102,9 @@ class Context:
         if value.builder is self.builder:
             return value
         if value.array is None:
-            raise Error(
+            if self.branch is _needs_replays:
+                raise NeedsReplays
+            raise Unsupported(
                 "the model keeps a tensor from one call and uses it in the next; "
                 "make forward take that state as an argument and return it"
             )
@@ -110,6 +133,14 @@ class Context:
         """A value that is refused only if an output depends on it."""
         return self.builder.apply(Untranslated(result=result, problem=self.placed(problem)), *inputs)[0]
 
+    def assume(self, text: str) -> None:
+        """Keep an assumption in the model. It becomes a warning when the read has ended."""
+        if (note := Note(kind="assumed", text=text)) not in self.builder.notes:
+            self.builder.notes.append(note)
+
+    def assume_passed(self, place: str) -> None:
+        self.assume(f"{place}: the code checks a tensor's entries. The engine assumes that they pass.")
+
     def placed(self, problem: str) -> str:
         return f"{self.sizes.place}: {problem}" if self.sizes.place else problem
 
@@ -135,6 +166,8 @@ class Context:
             return self.sizes.resolve(op.size)
         if isinstance(op, ops.Reshape):
             return self.known_dim(value.inputs[0])
+        if isinstance(op, ops.Cast):
+            return self._rounded_fraction(value.inputs[0])
         if isinstance(op, ops.Unary) and op.function == "neg":
             size = self.known_dim(value.inputs[0])
             return None if size is None else -size
@@ -145,11 +178,43 @@ class Context:
             return None if a is None or b is None else _SIZE_ARITHMETIC[op.function](a, b)
         return None
 
+    def _rounded_fraction(self, value: Value) -> Dim | None:
+        """The size that a float becomes as an integer, as in `torch.ceil(torch.tensor(time / 4)).long()`."""
+        op = value.node.op if value.node else None
+        rounding = op.function if isinstance(op, ops.Unary) and op.function in ("floor", "ceil") else None
+        fraction = self._fraction(value.inputs[0] if rounding else value)
+        if fraction is None:
+            return None
+        top, bottom = fraction
+        if not isinstance(bottom, int) or bottom < 1 or not 0 <= (self.sizes.example(top) or 0) <= _EXACT_IN_FLOAT32:
+            return None
+        self.sizes.require(top, ">=", 0, "a float becomes a size")
+        self.sizes.require(_EXACT_IN_FLOAT32, ">=", top, "a size passes through a float32 tensor")
+        return self.sizes.resolve(dims.ceil_divide(top, bottom) if rounding == "ceil" else top // bottom)
+
+    def _fraction(self, value: Value) -> tuple[Dim, Dim] | None:
+        op = value.node.op if value.node else None
+        if value in self.fractions:
+            return self.fractions[value]
+        if isinstance(op, ops.Cast) and (size := self.known_dim(value.inputs[0])) is not None:
+            return size, 1
+        if isinstance(op, ops.Binary) and op.function == "div" and value.inputs[1].array is not None:
+            whole, divisor = self._fraction(value.inputs[0]), value.inputs[1].array
+            if whole and whole[1] == 1 and divisor.size == 1 and divisor.item().is_integer():
+                return whole[0], int(divisor.item())
+        return None
+
     def longest_of(self, lengths: Value) -> Longest:
         lengths, _ = self.unsorted(lengths)
         if lengths not in self.longest:
             self.longest[lengths] = Longest(f"longest_length_{len(self.longest)}", lengths.reduce("max", [0]))
         return self.longest[lengths]
+
+    def note_cut(self, size: Dim, end: Dim | None) -> None:
+        """`x[:, :lengths.max()]` shows how long the padded sequences are, as packing does. A table does not."""
+        for each in self.longest.values():
+            if end == dims.symbol(each.name) and not isinstance(each.cut_from, Symbolic):
+                each.cut_from = None if self.depends_on_data(size) else size
 
     def unsorted(self, value: Value, axis: int = 0) -> tuple[Value, Value | None]:
         """What `value` is a permutation of along an axis, and that permutation; or itself and None."""
@@ -163,9 +228,11 @@ class Context:
     def fix(self, item: Any, reason: str = "an op needs it as a plain number") -> int:
         dim = self.dim(item)
         self._refuse_data_dependence(dim, reason)
+        self.uses_of_sizes.add(self.placed(reason))
         return self.sizes.fix(dim, reason)
 
     def decide(self, left: Dim, relation: Relation, right: Dim, reason: str) -> bool:
+        self.uses_of_sizes.add(self.placed(reason))
         gap = self.sizes.resolve(left - right)
         low, high = dims.bounds(gap)
         if low > 0 or high < 0 or (low == 0 and relation == ">="):

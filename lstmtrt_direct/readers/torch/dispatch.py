@@ -11,15 +11,20 @@ from ...passes.axes import followed
 from ...schema import Value
 from ...schema.base import TensorType
 from ...schema.dims import Symbolic
-from . import aten
+from . import aten, complex_ops, quantised
 from .aten.types import wrapped_around
+from .complex_tensor import REAL_OF, ComplexTensor
 from .constants import Constants, dtype_name, has_tag, leaves, mapped, may_return_view, real_tensor, to_array
 from .context import Context
+from .ratio import Ratio
+from .registry import REGISTERED, qualified
 from .size import Size, as_python
 from .table import TABLE, Entry
 from .tensor import DEFAULT_DTYPE, DTYPES, Memory, TracedTensor, ancestors, kind_of_dtype
+from .user_ops import translated_by_user
 
 _WIDENING = {aten.reductions.op.title, aten.sorting.op.title}  # groups whose integer results are int64
+_ENTRY_BY_ENTRY = {aten.arithmetic.op.title, aten.logic.op.title, aten.creation.op.title}
 _KEEP_THE_ENTRIES = {
     "squeeze_",
     "unsqueeze_",
@@ -48,17 +53,21 @@ class Dispatcher:
     ) -> Any:
         """`original` is PyTorch's own function, if the front end has it at hand."""
         with self.cx.here():
+            if not _takes_float_tensors(name):
+                args, kwargs = mapped((args, dict(kwargs)), lambda each: float(each) if type(each) is Ratio else each)
             args, kwargs = mapped((list(args), dict(kwargs)), self.internal)
             try:
                 result = self._translated(name, args, kwargs)
             except Unsupported as problem:
                 original = original or getattr(torch.ops.aten, name, None)
-                result = self._untranslated(name, args, kwargs, original, f"aten::{name}: {problem}")
+                result = self._untranslated(name, args, kwargs, original, f"{qualified(name)}: {problem}")
         return mapped(result, lambda each: as_python(self.cx, each) if isinstance(each, Symbolic) else each)
 
     def internal(self, item: Any) -> Any:
         if isinstance(item, Size):
             return self.cx.sizes.resolve(item.dim)
+        if type(item) is Ratio:
+            return TracedTensor(Memory(item.value()), "float32", is_number=True)
         if isinstance(item, torch.Tensor):
             return self.constants.tensor(self.cx, item)
         if isinstance(item, np.ndarray):
@@ -72,8 +81,18 @@ class Dispatcher:
     def _translated(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not args and (first := next((key for key in ("input", "self") if key in kwargs), None)):
             args, kwargs = [kwargs[first]], {key: item for key, item in kwargs.items() if key != first}
+        if name in REGISTERED:
+            return translated_by_user(self.cx, name, args, kwargs)
+        if name in quantised.NAMES:
+            name, floats = quantised.as_float_op(self.cx, name, args)
+            args, kwargs = mapped(floats, self.internal), {}
+        if complex_ops.is_complex_call(name, args, kwargs):
+            return complex_ops.applied(self.cx, self._translated, name, args, kwargs)
         if name in TABLE:
-            return self._applied(TABLE[name], args, kwargs)
+            result = self._applied(TABLE[name], args, kwargs)
+            if name == "contiguous" and kwargs.get("memory_format") in (None, 0, torch.contiguous_format):
+                self.cx.contiguous.add(result.memory)
+            return result
         if not name.endswith("_") or name[:-1] not in TABLE:
             raise Unsupported("it is random" if has_tag(name, "nondeterministic_seeded") else "no translation")
         result = self._applied(TABLE[name[:-1]], args, kwargs)
@@ -151,11 +170,17 @@ class Dispatcher:
             dtype = dtype_name(real.dtype)
             if constant:
                 base = given[0].memory if given and may_return_view(name) else None
+                if real.is_complex():
+                    return ComplexTensor(stand_in(real.real), stand_in(real.imag))
                 return TracedTensor(Memory(cx.builder.constant(to_array(real, f"the result of {name}")), base), dtype)
             shape = cx.sizes.broadcast(*(value.shape for value in values)) if harmless else tuple(real.shape)
             kind = "float" if real.is_complex() else kind_of_dtype(dtype)
             value = cx.untranslated(TensorType(kind=kind, shape=shape), problem, *values)
-            return TracedTensor.of(value, None if real.is_complex() else dtype)
+            return (
+                ComplexTensor(*map(TracedTensor.of, (value, value)))
+                if real.is_complex()
+                else TracedTensor.of(value, dtype)
+            )
 
         if name.endswith("_") and not name.endswith("__") and given:
             self._overwrite(given[0], stand_in(results).value)
@@ -167,7 +192,13 @@ class Dispatcher:
             return real_tensor(self.cx, item)
         if isinstance(item, Symbolic):
             return self.cx.fix(item) if exact else self.cx.sizes.example(item)
-        return getattr(torch, item) if isinstance(item, str) and item in DTYPES else item
+        return getattr(torch, item) if isinstance(item, str) and item in (*DTYPES, *REAL_OF) else item
+
+
+def _takes_float_tensors(name: str) -> bool:
+    """Whether an op can take a float that is computed from sizes without fixing their axes."""
+    entry = TABLE.get(name.removesuffix("_"))
+    return entry is not None and entry.group in _ENTRY_BY_ENTRY and name != "arange"
 
 
 def _result_dtype(entry: Entry, value: Value, given: Sequence[TracedTensor]) -> str:

@@ -11,7 +11,9 @@ from typing import Any
 import torch
 
 from ..._errors import Error, Unsupported
+from ..examples import with_arrays
 from . import python_api
+from .arguments import Parameters
 from .constants import mapped
 from .context import place_of
 from .dispatch import Dispatcher
@@ -106,19 +108,19 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def wrapped(leaf: Any) -> Any:
             if not isinstance(leaf, TracedTensor):
                 return leaf
-            return Proxy(leaf, [max(self.cx.sizes.example(size) or 0, size != 0) for size in leaf.shape])
+            return Proxy(leaf, [max(self.cx.sizes.example(size) or 0, int(size != 0)) for size in leaf.shape])
 
         return type(item)(*map(self.outward, item)) if hasattr(item, "_fields") else mapped(item, wrapped)
 
 
-def run_module(module: Any, dispatcher: Dispatcher, arguments: Sequence[Any]) -> Any:
+def run_module(module: Any, parameters: Parameters, dispatcher: Dispatcher, arguments: Sequence[Any]) -> Any:
     paths = {id(each): path for path, each in module.named_modules()}
     dispatcher.cx.locate = lambda: _place(paths, _running_frames())
     recorder = Recorder(dispatcher)
-    arguments = [recorder.outward(each) for each in arguments]
+    args, kwargs = parameters.bound([with_arrays(each, lambda _, x: recorder.outward(x)) for each in arguments])
     try:
         with torch.no_grad(), uncompiled(), _scripts_followed(recorder), recorder:
-            result = module(*arguments)
+            result = module(*args, **kwargs)
     except Error:
         raise
     except Exception as error:  # the model's own code may raise anything

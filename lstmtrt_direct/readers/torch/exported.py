@@ -13,15 +13,16 @@ from ...schema import Dim, dims
 from .constants import leaves
 from .context import place_of
 from .dispatch import Dispatcher
-from .scalars import as_number
+from .scalars import as_bool, as_number
+from .shadowing import to_float, to_int
 from .tensor import TracedTensor
 
 _ASSERTIONS = ("_assert", "sym_constrain_range")
 _SIZE_FUNCTIONS: dict[Any, Any] = {
     torch.sym_max: max,
     torch.sym_min: min,
-    torch.sym_int: int,
-    torch.sym_float: float,
+    torch.sym_int: to_int,
+    torch.sym_float: to_float,
     torch.sym_not: operator.not_,
 }
 
@@ -80,7 +81,7 @@ def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[
             if isinstance(theirs, int) or theirs.node.expr.is_number:
                 if cx.sizes.example(ours) != int(theirs):
                     raise Error(f"{what} differ; export with dynamic_shapes to leave an axis open")
-                cx.fix(ours, "it was exported without dynamic_shapes for it")
+                cx.sizes.fix(ours, "it was exported without dynamic_shapes for it")
             elif theirs.node.expr.is_symbol:
                 cx.sizes.same(symbols.setdefault(str(theirs.node.expr), ours), ours, what)
             else:
@@ -89,7 +90,7 @@ def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[
         if dims.names(expression) <= set(symbols):
             cx.sizes.same(dims.substitute(expression, symbols), ours, what)
         else:
-            cx.fix(ours, "it was exported as a function of a size that no input has")
+            cx.sizes.fix(ours, "it was exported as a function of a size that no input has")
     for symbol, limits in program.range_constraints.items():
         if (size := symbols.get(str(symbol))) is not None:
             if limits.lower > 2:  # export writes 2 for sizes that it takes to be valid from 0
@@ -123,6 +124,12 @@ def _called(dispatch: Dispatcher, target: Any, args: Sequence[Any], kwargs: Any)
                 return as_number(dispatch, dispatch.internal(args[0]))
         return None if name.startswith(_ASSERTIONS) else dispatch.call(name, args, kwargs, target)
     name = getattr(target, "__name__", str(target))
+    if name == "cond":
+        condition, *sides, operands = args
+        is_tensor = isinstance(condition, TracedTensor)
+        with dispatch.cx.here():
+            taken = as_bool(dispatch.cx, condition) if is_tensor else condition
+        return _run_graph(sides[0 if taken else 1], dispatch, operands)
     if name == "wrap_with_set_grad_enabled":
         return _run_graph(args[1], dispatch, args[2:])
     with dispatch.cx.here():

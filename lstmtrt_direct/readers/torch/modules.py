@@ -1,24 +1,31 @@
 """Live modules, ScriptModules and exported programs."""
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from pydantic import Field
 
 from ..._errors import Error
 from ...schema import Model
 from ..request import Facts, Request
+from .arguments import Parameters
 from .borrowing import borrowed_for_reading
 from .constants import Constants
+from .dispatch import Dispatcher
 from .eager import CodeFailure, run_module
 from .exported import recorded_examples, run_exported, user_inputs
 from .program import Program
 from .script import Interpreter
+from .shadowing import with_shadows
 
 
-class ModuleFacts(Facts):
+class FunctionFacts(Facts):
+    constants: dict[str, Any] = Field(default_factory=dict)
+
+
+class ModuleFacts(FunctionFacts):
     submodule: str | None = None
 
 
@@ -26,27 +33,29 @@ def read_module(module: Any, request: Request) -> Model:
     if isinstance(module, torch.export.ExportedProgram):
         return _read_exported(module, request)
     if isinstance(module, torch.ScriptFunction):
-        request.facts(Facts, "a TorchScript function")
-        return _read_script(module, request, Constants({}, {}))
+        stated = request.facts(FunctionFacts, "a TorchScript function").constants
+        return _read_script(module, request, Constants({}, {}), stated)
     if not isinstance(module, torch.nn.Module):
         raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
-    module = submodule_at(module, request.facts(ModuleFacts, "a PyTorch module").submodule)
+    facts = request.facts(ModuleFacts, "a PyTorch module")
+    module = submodule_at(module, facts.submodule)
     if isinstance(module, torch.jit.ScriptModule):
-        return _read_script_module(module, request)
+        return _read_script_module(module, request, facts.constants)
     examples = request.given_examples or _own_examples(module)
+    read = partial(_read_eager, module, Parameters(module.forward, examples, facts.constants), examples)
     try:
-        model = _read_eager(module, examples)
-    except CodeFailure as failure:  # some code, such as torch.FloatTensor(batch, 5), takes nothing but plain ints
+        model = with_shadows(read)
+    except CodeFailure as failure:  # some code, such as a compiled extension, takes nothing but plain ints
         place, _, _ = str(failure).partition(": ")
-        model = _read_eager(module, examples, f"{place}: the code needs plain numbers as sizes")
+        model = with_shadows(partial(read, f"{place}: the code needs plain numbers as sizes"))
     return model if request.given_examples else model.model_copy(update={"example_sizes": {}})
 
 
-def _read_eager(module: Any, examples: Sequence[Any], why_fixed: str | None = None) -> Model:
+def _read_eager(module: Any, parameters: Parameters, examples: Sequence[Any], why_fixed: str | None = None) -> Model:
     source = f"PyTorch module {type(module).__name__}"
-    names = _names(module, examples)
+    run = partial(run_module, module, parameters)
     with borrowed_for_reading(module):
-        return Program(partial(run_module, module), names, Constants.of(module), source, why_fixed).read(examples)
+        return Program(run, parameters.names, Constants.of(module), source, why_fixed, module).read(examples)
 
 
 def submodule_at(module: Any, path: str | None) -> Any:
@@ -72,41 +81,33 @@ def _own_examples(module: Any) -> tuple[Any, ...]:
     return (torch.zeros(2, 3, module.input_size),)
 
 
-def _names(module: Any, examples: Sequence[Any]) -> list[str]:
-    signature = inspect.signature(module.forward)
-    try:
-        signature.bind(*examples)
-    except TypeError:
-        wanted = ", ".join(signature.parameters)
-        raise Error(f"forward takes ({wanted}), but there are {len(examples)} example input(s)") from None
-    return [name for name, each in signature.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-
-
-def _read_script_module(module: Any, request: Request) -> Model:
+def _read_script_module(module: Any, request: Request, stated: Mapping[str, Any]) -> Model:
     methods = [name for name in ("forward", "forward__0") if module._c._has_method(name)]
     parts = [name for name, _ in module.named_children()]
     advice = f"to read a part of the module, state submodule as one of: {_listed(parts)}"
     if not methods:
         raise Error(f"the TorchScript module has no forward method; {advice}")
     try:
-        return _read_script(module._c._get_method(methods[0]), request, Constants.of(module))
+        return _read_script(module._c._get_method(methods[0]), request, Constants.of(module), stated)
     except Error as error:
-        if parts and not request.stated:
+        if parts and "submodule" not in request.stated:
             error.args = (f"{error}\n({advice})",)
         raise
 
 
-def _read_script(function: Any, request: Request, constants: Constants) -> Model:
+def _read_script(function: Any, request: Request, constants: Constants, stated: Mapping[str, Any]) -> Model:
     names = [each.name for each in function.schema.arguments[isinstance(function, torch.ScriptMethod) :]]
     if not request.given_examples:
         wanted = ", ".join(names)
         raise Error(
             f"TorchScript does not record the shapes of ({wanted}); give example_inputs, or --io on the command line"
         )
-    program = Program(
-        lambda dispatch, given: Interpreter(dispatch).call(function, given, {}), names, constants, "TorchScript"
-    )
-    return program.read(request.given_examples)
+    parameters = Parameters(function, request.given_examples, stated)
+
+    def run(dispatch: Dispatcher, given: list[Any]) -> Any:
+        return Interpreter(dispatch).call(function, *parameters.bound(given))
+
+    return Program(run, parameters.names, constants, "TorchScript").read(request.given_examples)
 
 
 def _read_exported(program: Any, request: Request) -> Model:

@@ -2,22 +2,26 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from ..._errors import Error, Unsupported
 from ...passes.pipeline import after_reading
 from ...schema import Graph, Model, Value, dims
-from ...schema.base import STORED_TYPE, DType, Frozen, size_names
-from ...schema.host_arrays import to_numpy
-from .. import holds_arrays
-from .constants import Constants, dtype_name
-from .context import PACKED_ROWS, Context, Untranslated
+from ...schema.base import size_names
+from .arguments import Inputs
+from .axes import with_named_axes, with_notes_on_fixed_axes
+from .complex_tensor import ComplexTensor
+from .constants import Constants
+from .context import PACKED_ROWS, Context, NeedsReplays, Untranslated
 from .dispatch import Dispatcher
+from .kept import Checkpoint
 from .ragged_axes import with_padded_lengths
+from .sharing import SharingBuilder, equal
 from .size import Size
-from .tensor import TracedTensor, ancestors, kind_of_dtype
+from .state import with_state
+from .tensor import TracedTensor, ancestors
 
 # Runs the program on its arguments, whose tensors are Tensors, and gives its result likewise.
 Run: TypeAlias = Callable[[Dispatcher, list[Any]], Any]
@@ -30,48 +34,71 @@ class Program:
     constants: Constants
     source: str
     why_fixed: str | None = None  # with a reason, no axis is left open
+    module: Any = None  # the Python object whose attributes the code may change
 
     def read(self, examples: Sequence[Any]) -> Model:
         """A second call shows whether the program remembers anything, or draws random numbers outside PyTorch."""
-        model = self._one_call(examples)
-        if not _same(model.graph, self._one_call(examples).graph):
-            raise Unsupported(
-                "the model does something else on its second call, so it keeps state or is random; "
-                "make forward take the state as an argument and return it"
-            )
-        return after_reading(model)
+        start = Checkpoint(Dispatcher(Context(), self.constants), self.module)
+        with suppress(NeedsReplays):
+            model = self._translated(examples, replaying=False)
+            if _same(model.graph, self._translated(examples, replaying=False).graph):
+                return with_named_axes(after_reading(model))
+        start.restore()
+        return with_named_axes(after_reading(self._translated(examples, replaying=True)))
 
-    def _one_call(self, examples: Sequence[Any]) -> Model:
-        cx = Context()
-        names = [*self.input_names, *(f"input_{n}" for n in range(len(self.input_names), len(examples)))]
-        arguments = [_declared(cx, name, example) for name, example in zip(names, examples)]
+    def _translated(self, examples: Sequence[Any], *, replaying: bool) -> Model:
+        cx = Context(SharingBuilder() if replaying else None)
+        inputs, dispatcher = Inputs(cx, self.input_names, examples), Dispatcher(cx, self.constants)
         if self.why_fixed:
             for name in list(cx.sizes.examples):
                 cx.fix(dims.symbol(name), self.why_fixed)
-        named = self._results(Dispatcher(cx, self.constants), arguments)
-        values = [value for _, value in named]
+        call = partial(self._call, dispatcher, inputs)
+        with _refusals_first(cx):
+            named, states = with_state(dispatcher, self.module, call) if replaying else (call(), [])
+        values = [value for _, value in (*named, *states)]
         _check_translated(cx, values)
+        _bound_the_longest(cx, values)
         values = with_padded_lengths(cx, values) if cx.longest else values
         _name_the_batch(cx)
         if unused := self.constants.unused():
             cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")
         labels = [name or ("output" if len(named) == 1 else f"output_{n}") for n, (name, _) in enumerate(named)]
-        return cx.builder.finish(list(zip(labels, values)), source=self.source, int_type="int64")
+        states = [(old, new) for (old, _), new in zip(states, values[len(named) :])]
+        model = cx.builder.finish(list(zip(labels, values)), source=self.source, int_type="int64", states=states)
+        return with_notes_on_fixed_axes(model, cx.uses_of_sizes)
 
-    def _results(self, dispatcher: Dispatcher, arguments: list[Any]) -> list[tuple[str, Value]]:
-        cx = dispatcher.cx
-        try:
-            named = list(_outputs(dispatcher, "", self.run(dispatcher, arguments)))
-            if cx.failure:
-                raise cx.failure
-        except Error as error:
-            # After a refusal the shapes are guesses, so only another refusal is worth reporting with it.
-            if cx.refusals:
-                _refuse([*cx.refusals, *([str(error)] if isinstance(error, Unsupported) else [])])
-            raise
+    def _call(self, dispatcher: Dispatcher, inputs: Inputs) -> list[tuple[str, Value]]:
+        named = list(_outputs(dispatcher, "", self.run(dispatcher, inputs.arguments(dispatcher))))
+        if dispatcher.cx.failure:
+            raise dispatcher.cx.failure
         if not named:
             raise Error("the model returns no tensor")
         return named
+
+
+@contextmanager
+def _refusals_first(cx: Context) -> Iterator[None]:
+    """After a refusal the shapes are guesses, so only another refusal is worth reporting with it."""
+    try:
+        yield
+    except Error as error:
+        if cx.refusals:
+            _refuse([*cx.refusals, *([str(error)] if isinstance(error, Unsupported) else [])])
+        raise
+
+
+def _bound_the_longest(cx: Context, outputs: Sequence[Value]) -> None:
+    """`lengths.max()` as a size needs a padded length to grow to, also where nothing is packed."""
+    unbound = [each for each in cx.longest.values() if each.bound is None and each.name not in cx.sizes.solved]
+    values = ancestors(outputs) if unbound else []
+    used = size_names(tuple(value.shape for value in values))
+    times = {each.node.op.time_size([x.type for x in each.inputs]) for each in values if each.node}
+    padded = [size for size in times if size and not cx.depends_on_data(size)]
+    for longest in unbound:
+        longest.bound = longest.cut_from
+        if longest.bound is None and longest.name in used and len(padded) == 1:
+            longest.bound = padded[0]
+            cx.assume("The code takes a size from the largest of some lengths. None may exceed the padded length.")
 
 
 def _name_the_batch(cx: Context) -> None:
@@ -91,17 +118,11 @@ def _same(a: Graph, b: Graph) -> bool:
             continue
         seen.add(pair)
         ours, theirs = (found.get(value) for found, value in zip(makers, pair))
-        if ours and theirs and _equal(ours.op, theirs.op) and len(ours.inputs) == len(theirs.inputs):
+        if ours and theirs and equal(ours.op, theirs.op) and len(ours.inputs) == len(theirs.inputs):
             waiting += zip(ours.inputs, theirs.inputs)
         elif ours or theirs or pair[0] != pair[1]:
             return False
     return len(a.outputs) == len(b.outputs)
-
-
-def _equal(a: Any, b: Any) -> bool:
-    if isinstance(a, Frozen):
-        return type(a) is type(b) and all(map(_equal, vars(a).values(), vars(b).values()))
-    return bool(a is b or (np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b))
 
 
 def _check_translated(cx: Context, outputs: Sequence[Value]) -> None:
@@ -115,24 +136,6 @@ def _check_translated(cx: Context, outputs: Sequence[Value]) -> None:
 def _refuse(problems: Sequence[str]) -> None:
     listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
     raise Unsupported(f"these ops cannot be translated; replace them, or move them out of the model:{listed}") from None
-
-
-def _declared(cx: Context, name: str, example: Any) -> Any:
-    """The example with an input in place of each array. Every axis is open until an op says otherwise."""
-    if type(example).__name__ == "PackedSequence":
-        raise Error(f"{name} is a PackedSequence; pass the padded tensor and its lengths, and pack inside the model")
-    if isinstance(example, dict | list | tuple) and holds_arrays(example):
-        if isinstance(example, dict):
-            return {key: _declared(cx, str(key), part) for key, part in example.items()}
-        parts = [_declared(cx, f"{name}_{n}", part) for n, part in enumerate(example)]
-        return type(example)(*parts) if hasattr(example, "_fields") else type(example)(parts)
-    if example is None:
-        return None
-    array = to_numpy(example, f"the example for {name}")
-    dtype = dtype_name(getattr(example, "dtype", array.dtype))
-    kind = kind_of_dtype(dtype)
-    port: DType = "int64" if dtype == "int64" else STORED_TYPE[kind]
-    return TracedTensor.of(cx.builder.input(name, port, [None] * array.ndim, array.shape), dtype)
 
 
 def _outputs(dispatcher: Dispatcher, name: str, result: Any) -> Iterator[tuple[str, Value]]:
@@ -153,4 +156,6 @@ def _outputs(dispatcher: Dispatcher, name: str, result: Any) -> Iterator[tuple[s
             raise Error(f"the model returns a {type(result).__name__}; return tensors, or tuples or dicts of them")
         if isinstance(item, TracedTensor) and item.rows_of:
             raise Unsupported("the model returns a packed sequence; call pad_packed_sequence before returning")
+        if isinstance(item, ComplexTensor):
+            raise Unsupported("the model returns a complex tensor; return torch.view_as_real of it")
         yield name, dispatcher.cx.value(item)

@@ -1,7 +1,8 @@
 """What PyTorch's Python interface does before it reaches an ATen op: operators, subscripts and numbers."""
 
+import inspect
 from collections import namedtuple
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,8 +13,10 @@ from ..._errors import Error, Unsupported
 from .aten.types import dtype_of_class
 from .constants import real_tensor
 from .dispatch import Dispatcher
+from .registry import name_of
 from .scalars import as_bool, as_number, entries
-from .size import Size
+from .shadowing import shadow_the_caller
+from .size import Size, as_python
 from .table import registering
 from .tensor import TracedTensor
 
@@ -29,7 +32,7 @@ _ATEN_NAMES = {
     "__invert__": "bitwise_not", "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ixor__": "bitwise_xor_",
     "__rand__": "bitwise_and", "__ror__": "bitwise_or", "__rxor__": "bitwise_xor", "__imod__": "remainder_",
     "__ifloordiv__": "floor_divide_", "__idiv__": "div_", "T": "numpy_T", "data": "detach", "ndim": "dim",
-    "negative": "neg", "absolute": "abs", "special_expit": "sigmoid",
+    "negative": "neg", "absolute": "abs", "special_expit": "sigmoid", "_is_all_true": "all", "_is_any_true": "any",
 }  # fmt: skip
 _WITH_INDICES = namedtuple("_WITH_INDICES", ["values", "indices"])
 
@@ -46,6 +49,7 @@ class HostArray:
         return self
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        shadow_the_caller()
         with self._dispatch.cx.here():
             raise Unsupported("the code reads a tensor's entries in Python; compute with tensors instead")
 
@@ -62,11 +66,9 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
         with dispatch.cx.here():
             return METHODS[name](dispatch, dispatch.internal(args[0]), *args[1:], **kwargs)
     if isinstance(original, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        name = (
-            str(original).removeprefix("aten.").partition(".")[0]
-            if str(original).startswith("aten.")
-            else str(original)
-        )
+        name = name_of(original)
+    if name == "unbind":  # as when the code iterates over a tensor
+        shadow_the_caller()
     if original is torch.einsum and not isinstance(args[1], list | tuple):
         args = [args[0], args[1:]]
     if original is torch.Tensor.where:  # x.where(condition, y) is where(condition, x, y)
@@ -85,12 +87,34 @@ def _size(dispatch: Dispatcher, x: TracedTensor, dim: int | None = None) -> Any:
 
 @_method("__len__")
 def _length(dispatch: Dispatcher, x: TracedTensor) -> int:
-    return dispatch.cx.fix(dispatch.internal(dispatch("size", x, 0)), "len() gives a plain number, unlike size(0)")
+    if isinstance(length := dispatch("size", x, 0), Size):
+        shadow_the_caller()
+    return dispatch.cx.fix(dispatch.internal(length), "len() gives a plain number, unlike size(0)")
 
 
 @_method("__bool__", "is_nonzero")
 def _truth(dispatch: Dispatcher, x: TracedTensor) -> bool:
-    return as_bool(dispatch.cx, x)
+    return as_bool(dispatch.cx, x, _site(dispatch))
+
+
+def _site(dispatch: Dispatcher) -> Hashable | None:
+    """The module that is running, and the instruction that each function on the stack has reached."""
+    steps, frame = [], inspect.currentframe()
+    while frame and frame.f_code.co_name != "run_module":
+        steps.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return (dispatch.cx.locate(), *steps) if frame else None
+
+
+@_method("equal")
+def _equal(dispatch: Dispatcher, x: TracedTensor, other: Any) -> bool:
+    same_shape = dispatch("size", x) == dispatch("size", other)
+    return same_shape and _truth(dispatch, dispatch("all", dispatch("eq", x, other)))
+
+
+@_method("allclose")
+def _all_close(dispatch: Dispatcher, x: TracedTensor, *args: Any, **kwargs: Any) -> bool:
+    return _truth(dispatch, dispatch("all", dispatch("isclose", x, *args, **kwargs)))
 
 
 @_method("item")
@@ -100,8 +124,20 @@ def _item(dispatch: Dispatcher, x: TracedTensor) -> Any:
 
 @_method("__int__", "__index__")
 def _integer(dispatch: Dispatcher, x: TracedTensor) -> int:
+    shadow_the_caller()
     number = as_number(dispatch, x)
     return dispatch.cx.fix(number) if isinstance(number, TracedTensor) else int(number)
+
+
+@_method("size_held_by")
+def _size_of(dispatch: Dispatcher, x: TracedTensor) -> Any:
+    size = dispatch.cx.known_dim(dispatch.cx.value(dispatch("long", x)))
+    return None if size is None else as_python(dispatch.cx, size)
+
+
+@_method("largest_of")
+def _largest_of(dispatch: Dispatcher, x: TracedTensor) -> Any:
+    return dispatch("max", x)
 
 
 @_method("__float__")

@@ -1,8 +1,9 @@
 """Python numbers taken from tensors."""
 
+from collections.abc import Hashable
 from typing import Any
 
-from ..._errors import Error, Unsupported
+from ..._errors import Error
 from ...schema import Value, dims, ops
 from ...schema.base import NDArray, map_dims
 from .context import Context
@@ -35,13 +36,12 @@ def as_number(dispatch: Dispatcher, x: TracedTensor) -> Any:
     return TracedTensor(Memory(cx.value(x).reshape()), x.dtype, is_number=True) if known is None else known.item()
 
 
-def as_bool(cx: Context, x: TracedTensor) -> bool:
+def as_bool(cx: Context, x: TracedTensor, site: Hashable | None = None) -> bool:
     value = cx.value(x)
     if cx.sizes.example(dims.product(value.shape)) not in (1, None):
         raise Error(f"a tensor of shape {value.shape} is neither true nor false")
     known = entries(cx, x)
-    if known is None:
-        raise Unsupported(
-            "the code branches on a tensor's entries; use torch.where, or move the branch out of the model"
-        )
-    return bool(known.item())
+    if known is not None:
+        return bool(known.item())
+    cx.sizes.same(dims.product(value.shape), 1, f"the entries of a condition of shape {value.shape}, and 1,")
+    return cx.branch(value, site)

@@ -8,8 +8,10 @@ import torch
 
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
+from . import quantised
 from .context import place_of
 from .dispatch import Dispatcher
+from .registry import REGISTERED
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
 from .table import Handler, registering
 from .tensor import TracedTensor
@@ -84,8 +86,10 @@ class Interpreter:
         if name in BUILTINS and not direct and (not makes_tensor or name in ("add", "add_", "mul", "slice", "copy")):
             return BUILTINS[name](*inputs)
         if namespace != "aten":
-            with self.cx.here():
-                raise Unsupported(f"{node.kind()} has no translation")
+            name = node.kind()
+            if name not in (*REGISTERED, *quantised.NAMES):
+                with self.cx.here():
+                    raise Unsupported(f"{name} has no translation")
         args, kwargs = [], {}
         for parameter, item in zip(torch._C.parse_schema(node.schema()).arguments, inputs):
             if parameter.name == "dtype" and isinstance(item, int):

@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..._errors import Error
+from .context import ModelRaises
 from .dispatch import Dispatcher
+from .python_api import METHODS
 from .scalars import as_bool, as_number, entries
-from .size import Size
+from .shadowing import to_float, to_int
 from .tensor import DTYPES, TracedTensor
 
 DTYPE_CODES = {
@@ -37,7 +38,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "max": max,
     "min": min,
     "remainder": operator.mod,
-    "round": lambda number: float(round(number)),
+    "round": lambda number: to_float(round(number)),
     "slice": lambda items, start=None, end=None, step=1: items[start:end:step],
     "sum": sum,
 }
@@ -53,16 +54,16 @@ def _number(dispatch: Dispatcher, item: Any) -> Any:
 
 def _integer(dispatch: Dispatcher, item: Any) -> Any:
     number = _number(dispatch, item)
-    return dispatch("long", number) if _is_tensor(number) else number if isinstance(number, Size) else int(number)
+    return dispatch("long", number) if _is_tensor(number) else to_int(number)
 
 
 def _float(dispatch: Dispatcher, item: Any) -> Any:
     number = _number(dispatch, item)
-    return dispatch("float", number) if _is_tensor(number) else float(number)
+    return dispatch("float", number) if _is_tensor(number) else to_float(number)
 
 
 def _raise(dispatch: Dispatcher, message: str, kind: str | None = None) -> NoReturn:
-    raise Error(f"the model fails on these example inputs: {message}")
+    raise ModelRaises(f"the model fails on these example inputs: {message}")
 
 
 def _to_list(dispatch: Dispatcher, x: Any, *element_type: int) -> Any:
@@ -83,7 +84,7 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional"), _python(lambda item: item)),
     **dict.fromkeys(("Uninitialized", "Print", "warn", "set_grad_enabled", "Enter", "Exit"), _python(lambda *_: None)),
     **dict.fromkeys(
-        ("is_cuda", "is_nested", "is_sparse", "is_quantized", "is_meta", "is_mkldnn", "is_complex",
+        ("is_cuda", "is_nested", "is_sparse", "is_quantized", "is_meta", "is_mkldnn",
          "is_autocast_enabled", "has_torch_function"),
         _python(lambda *_: False),
     ),
@@ -97,6 +98,8 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Float", "FloatImplicit"), _float),
     **{name: _python(getattr(list, name)) for name in ("append", "extend", "insert", "reverse")},
     "Bool": lambda dispatch, x: as_bool(dispatch.cx, dispatch.internal(x)) if _is_tensor(x) else bool(x),
+    "equal": lambda dispatch, a, b: METHODS["equal"](dispatch, a, b),
+    "allclose": lambda dispatch, *args: METHODS["allclose"](dispatch, *args),
     "NumToTensor": lambda dispatch, number: dispatch("tensor", number),
     "RaiseException": _raise,
     "__contains__": _python(operator.contains),
@@ -111,7 +114,8 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     "dict": _python(dict),
     "dtype": lambda dispatch, x: {name: code for code, name in DTYPE_CODES.items()}[_dtype(dispatch, x)],
     "format": _python(lambda text, *args: text.format(*args)),
-    "is_floating_point": lambda dispatch, x: DTYPES[_dtype(dispatch, x)] == "float",
+    "is_complex": lambda dispatch, x: _dtype(dispatch, x).startswith("complex"),
+    "is_floating_point": lambda dispatch, x: DTYPES.get(_dtype(dispatch, x)) == "float",
     "items": _python(lambda mapping: list(mapping.items())),
     "keys": _python(list),
     "layout": _python(lambda _: 0),

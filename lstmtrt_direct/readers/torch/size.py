@@ -1,14 +1,14 @@
 """The size of an open axis as a model's own code sees it.
 
-Integer arithmetic keeps it symbolic. Whatever else the code does with it is recorded: a comparison as a
-condition on the sizes, and the use of its value as a fixed axis.
+Arithmetic keeps it symbolic, true division included (see `ratio`). Whatever else the code does with it is
+recorded: a comparison as a condition on the sizes, and the use of its value as a fixed axis.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ import torch
 from ...schema.dims import Dim, Symbolic
 from ...schema.sizes import Relation
 from .context import Context
+from .ratio import Ratio
+from .shadowing import shadow_the_caller
 
 
 def as_python(cx: Context, dim: Dim) -> Size | int:
@@ -23,7 +25,7 @@ def as_python(cx: Context, dim: Dim) -> Size | int:
     return Size(cx, dim) if isinstance(dim, Symbolic) else dim
 
 
-def _as_dim(other: Any) -> Dim | None:
+def as_dim(other: Any) -> Dim | None:
     if isinstance(other, Size):
         return other.dim
     return int(other) if isinstance(other, Integral) else None
@@ -39,11 +41,21 @@ def _as_number(function: Callable[..., Any], reflected: bool = False) -> Callabl
     return method
 
 
+def _as_float(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Size, other: Any) -> Any:
+        if not isinstance(other, Real):
+            return _as_number(function, reflected)(self, other)
+        ratio = Ratio(self.cx, self.dim)
+        return function(other, ratio) if reflected else function(ratio, other)
+
+    return method
+
+
 def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
     def method(self: Size, other: Any) -> Any:
-        dim = _as_dim(other)
+        dim = as_dim(other)
         if dim is None:
-            return _as_number(function, reflected)(self, other)
+            return _as_float(function, reflected)(self, other)
         return as_python(self.cx, function(dim, self.dim) if reflected else function(self.dim, dim))
 
     return method
@@ -53,9 +65,9 @@ def _comparison(function: Callable[[Any, Any], bool], relation: Relation, offset
     """Every comparison is `self relation other + offset`, or the opposite of it."""
 
     def method(self: Size, other: Any) -> Any:
-        dim = _as_dim(other)
+        dim = as_dim(other)
         if dim is None:
-            return _as_number(function)(self, other) if isinstance(other, float) else NotImplemented
+            return _as_float(function)(self, other) if isinstance(other, float) else NotImplemented
         with self.cx.here():
             holds = self.cx.decide(self.dim, relation, dim + offset, "the code branches on a size")
         return holds != (function in (operator.lt, operator.le))
@@ -70,6 +82,7 @@ class Size(torch.SymInt):  # type: ignore[misc]
         self.cx, self.dim = cx, dim
 
     def __index__(self) -> int:
+        shadow_the_caller()
         with self.cx.here():
             return self.cx.fix(self.dim, "the code uses it as a plain number")
 
@@ -111,7 +124,7 @@ class Size(torch.SymInt):  # type: ignore[misc]
     __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
     __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
-    __truediv__, __rtruediv__ = _as_number(operator.truediv), _as_number(operator.truediv, True)
+    __truediv__, __rtruediv__ = _as_float(operator.truediv), _as_float(operator.truediv, True)
     __pow__, __rpow__ = _as_number(operator.pow), _as_number(operator.pow, True)
     __lshift__, __rshift__ = _as_number(operator.lshift), _as_number(operator.rshift)
     __and__, __or__ = _as_number(operator.and_), _as_number(operator.or_)

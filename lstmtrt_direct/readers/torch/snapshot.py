@@ -80,7 +80,7 @@ class Snapshot:
                 continue
             self._seen[id(item)] = item
             if type(item) is FunctionType:
-                self._functions += [item] if _is_users(item) else []
+                self._functions += [item] if is_users(item) else []
             elif type(item) is np.ndarray and item.flags.writeable and item.nbytes <= _LARGEST_ARRAY:
                 self._arrays += [(item, item.copy())] if found is self.own else []
             holder = _holder_of(item)
@@ -116,7 +116,7 @@ def _outline(item: Any) -> Any:
     return repr(item) if type(item) in _PLAIN else type(item)
 
 
-def _is_users(definition: Any) -> bool:
+def is_users(definition: Any) -> bool:
     """Of a class or a function. Every package counts but Python's own, PyTorch and NumPy."""
     name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
     return str(name).partition(".")[0] not in _LIBRARIES
@@ -128,7 +128,7 @@ def _parts_of(item: Any) -> Iterable[Any]:
     if issubclass(kind, tuple):
         return item[:_MOST_ENTRIES]
     if issubclass(kind, type):
-        return item.__bases__ if _is_users(item) else ()
+        return item.__bases__ if is_users(item) else ()
     if kind is partial:
         return item.func, item.args, item.keywords
     if kind is MethodType:
@@ -141,7 +141,7 @@ def _parts_of(item: Any) -> Iterable[Any]:
         return (item.__func__,)
     if issubclass(kind, torch.Tensor | torch.jit.ScriptModule):
         return ()
-    if issubclass(kind, torch.nn.Module | SimpleNamespace) or _is_users(kind):
+    if issubclass(kind, torch.nn.Module | SimpleNamespace) or is_users(kind):
         return kind, getattr(item, "__dict__", None)
     return ()
 
@@ -155,8 +155,8 @@ def _holder_of(item: Any) -> Holder | None:
     if issubclass(kind, set):
         return Holder(lambda: {id(each): each for each in item}, lambda entries: _refill(item, item.update, entries))
     if issubclass(kind, type):
-        return _attributes(item, lambda: _class_attributes(item)) if _is_users(item) else None
-    if _is_users(kind) and (slots := _slots(kind)):
+        return _attributes(item, lambda: _class_attributes(item)) if is_users(item) else None
+    if is_users(kind) and (slots := _slots(kind)):
         return _attributes(item, lambda: {name: getattr(item, name) for name in slots if hasattr(item, name)})
     return None
 
@@ -204,7 +204,7 @@ def _variables_of(function: FunctionType) -> Iterator[Holder]:
             yield _cell(cell)
     names = _names_in(function.__code__)
     named = [function.__globals__[name] for name in names if name in function.__globals__]
-    modules = [vars(each) for each in named if type(each) is ModuleType and _is_users(each)]
+    modules = [vars(each) for each in named if type(each) is ModuleType and is_users(each)]
     for namespace in (function.__globals__, *modules):
         yield from (_variable(namespace, name) for name in names if name in namespace)
 

@@ -141,8 +141,7 @@ def test_a_torchscript_file_and_its_submodules(tmp_path):
         runner = lt.reference(lt.read(source, inputs, submodule="core"))
         assert_matches(runner(*(x.numpy() for x in inputs)), run_torch(module.core, inputs))
         for examples, message in [
-            (inputs[:1], r"(?s)keeps a tensor from one call.*submodule as one of: core"),
-            (floats(2, 4), "fails on these example inputs: got 4 samples"),
+            (floats(2, 4), "(?s)fails on these example inputs: got 4 samples.*submodule as one of: core"),
             (inputs, r"forward takes \(x\), but there are 2"),
             (None, "give example_inputs"),
         ]:

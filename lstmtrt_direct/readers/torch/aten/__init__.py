@@ -4,21 +4,24 @@ from . import (
     activations,
     arithmetic,
     creation,
+    fourier,
     indexing,
     joining,
     layout,
     logic,
     norms,
+    patches,
     pooling,
     products,
     recurrent,
     reductions,
+    resampling,
     sorting,
     types,
     windows,
 )
 
 __all__ = [
-    "activations", "arithmetic", "creation", "indexing", "joining", "layout", "logic", "norms", "pooling", "products",
-    "recurrent", "reductions", "sorting", "types", "windows",
+    "activations", "arithmetic", "creation", "fourier", "indexing", "joining", "layout", "logic", "norms", "patches",
+    "pooling", "products", "recurrent", "reductions", "resampling", "sorting", "types", "windows",
 ]  # fmt: skip

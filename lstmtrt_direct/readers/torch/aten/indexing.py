@@ -52,6 +52,7 @@ def slice_(
 ) -> Value:
     start, end = (None if each is None else _settled(cx, each) for each in (start, end))
     length = x.shape[x.axis(dim)]
+    cx.note_cut(length, end)
     if start is not None and end == start + 1:
         cx.visit(length, start)
     if _empty_in_the_example(cx, length, start, end):
@@ -78,6 +79,7 @@ def _within(cx: Context, end: Dim, length: Dim) -> bool:
 
 @op("narrow", sharing="view")
 def narrow(cx: Context, x: Value, dim: int, start: Dim, length: Dim) -> Value:
+    cx.note_cut(x.shape[x.axis(dim)], length)
     from_front = cx.decide(start, ">=", 0, "an index counts from one end")
     return x.narrow(dim, start if from_front else start + x.shape[dim], length)
 

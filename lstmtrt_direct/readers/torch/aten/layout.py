@@ -1,11 +1,13 @@
 """Sizes, and ops that show the same entries in another shape or order."""
 
+from collections.abc import Sequence
+
 from ...._errors import Error
 from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import PACKED_ROWS, Context
 from ..table import Group, Ints
-from ..tensor import TracedTensor
+from ..tensor import Memory, TracedTensor
 
 op = Group("Shapes")
 
@@ -123,6 +125,23 @@ def expand(cx: Context, x: Value, size: Shape, *, implicit: bool = False) -> Val
 @op("expand_as", sharing="view")
 def expand_as(cx: Context, x: Value, other: Value) -> Value:
     return x.broadcast(*other.shape)
+
+
+@op("broadcast_tensors")
+def broadcast_tensors(cx: Context, tensors: Sequence[TracedTensor]) -> tuple[TracedTensor, ...]:
+    return _expanded(tensors, [cx.value(each) for each in tensors])
+
+
+@op("meshgrid")
+def meshgrid(cx: Context, tensors: Sequence[TracedTensor], *, indexing: str | None = None) -> tuple[TracedTensor, ...]:
+    count = len(tensors)
+    axes = [1, 0, *range(2, count)] if indexing == "xy" and count > 1 else range(count)
+    return _expanded(tensors, [arrays.along(cx.value(x).reshape(-1), axis, count) for x, axis in zip(tensors, axes)])
+
+
+def _expanded(tensors: Sequence[TracedTensor], values: Sequence[Value]) -> tuple[TracedTensor, ...]:
+    shape = values[0].builder.sizes.broadcast(*(value.shape for value in values))
+    return tuple(TracedTensor(Memory(value.broadcast(*shape), x.memory), x.dtype) for x, value in zip(tensors, values))
 
 
 @op("repeat", "tile")

@@ -42,6 +42,19 @@ for _name, _test in _TESTS.items():
     register_unary(op, _name, _test, floats=False)
 
 
+@op("isclose")
+def isclose(
+    cx: Context, x: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Value:
+    close = x.equal(other) | ((x - other).unary("abs") - other.unary("abs") * rtol <= atol)
+    return close | ~(x.equal(x) | other.equal(other)) if equal_nan else close
+
+
+@op("_assert_async")
+def assert_async(cx: Context, x: Value, assert_msg: str = "") -> None:
+    cx.assume_passed(cx.sizes.place)
+
+
 @op("where")
 def where(cx: Context, condition: Value, input: Value, other: Value) -> Value:
     return compose.where(condition, input, other)

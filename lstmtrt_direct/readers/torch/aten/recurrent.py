@@ -7,6 +7,7 @@ from ...._errors import Error, Unsupported
 from ....schema import Cell, Dim, Value, compose, dims, ops
 from ..cells import KINDS, Mode, make_cell, run_stack
 from ..context import Context
+from ..sharing import is_zero
 from ..table import Group, Values
 from ..tensor import Memory, Packing, TracedTensor
 from .activations import TRAINING_ADVICE
@@ -31,12 +32,6 @@ def _layers(cx: Context, mode: Mode, params: Values, biases: bool, count: int, d
     return [cells[start : start + directions] for start in range(0, len(cells), directions)]
 
 
-def _is_zero(value: Value) -> bool:
-    while value.node and isinstance(value.node.op, ops.Broadcast | ops.Reshape | ops.Transpose | ops.Gather):
-        value = value.inputs[0]
-    return value.array is not None and not value.array.any()
-
-
 def _initial_state(cx: Context, hx: Any, layers: Sequence[Sequence[Cell]], batch: Dim) -> list[Value]:
     """Nothing, if it is zero."""
     state = [cx.value(each) for each in (hx if isinstance(hx, Sequence) else [hx])]
@@ -46,7 +41,7 @@ def _initial_state(cx: Context, hx: Any, layers: Sequence[Sequence[Cell]], batch
             raise Error(f"the initial state {name} has shape {value.shape}; expected {wanted}")
         for want, have in zip(wanted, value.shape):
             cx.sizes.same(want, have, f"the shape of the initial state {name}, {value.shape}, and {wanted}")
-    return [] if all(map(_is_zero, state)) else state
+    return [] if all(map(is_zero, state)) else state
 
 
 def _padded_stack(cx: Context, layers: list[list[Cell]], x: Value, hx: Any, batch_first: bool) -> tuple[Value, ...]:
@@ -159,7 +154,7 @@ def pad_packed_sequence(
         y = y.narrow(0, 0, total)
     else:
         y = compose.pad(y, 0, 0, total - time)
-    if not (_is_zero(padding_value) and _zero_where_padded(y, lengths)):
+    if not (is_zero(padding_value) and _zero_where_padded(y, lengths)):
         real = compose.arange(cx.builder, total).unsqueeze(1) < lengths
         y = compose.where(real.reshape(*real.shape, *[1] * (y.rank - 2)), y, padding_value.cast(y.kind))
     y = y.swap(0, 1) if batch_first else y

@@ -1,17 +1,16 @@
-"""Convolutions and resizing."""
+"""Convolutions."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ...._errors import Error, Unsupported
-from ....schema import Dim, Value, compose, ops
-from ....schema.dims import Shape
+from ...._errors import Error
+from ....schema import Value, ops
 from ..context import Context
 from ..table import Group, Ints
 
-op = Group("Convolution and resizing")
+op = Group("Convolution")
 
 T = TypeVar("T")
 
@@ -98,39 +97,3 @@ def convolution(
     if transposed:
         return conv_transpose(cx, x, weight, bias, stride, padding, output_padding, groups, dilation)
     return conv(cx, x, weight, bias, stride, padding, dilation, groups)
-
-
-def _resizings(x: Value, output_size: Shape | None, scales: Sequence[Any]) -> list[tuple[int, Dim]]:
-    """Each spatial axis with its new size."""
-    factors = scales[0] if scales and isinstance(scales[0], Sequence) else scales
-    if any(factor is not None and factor != int(factor) for factor in factors):
-        raise Unsupported("it is translated for a size, or for whole scale factors")
-    return list(enumerate(output_size or [size * int(factor) for size, factor in zip(x.shape[2:], factors)], 2))
-
-
-@op("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")
-def upsample_nearest(cx: Context, x: Value, output_size: Shape | None, *scales: Any) -> Value:
-    for axis, new in _resizings(x, output_size, scales):
-        old = x.shape[axis]
-        if (new // old) * old == new:
-            x = compose.repeat(x, axis, new // old)
-        else:
-            # PyTorch rounds the ratio to float32, which decides the entries that fall on a boundary.
-            old, new = (cx.fix(size, "it is resized by a ratio that is not whole") for size in (old, new))
-            positions = np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new))
-            x = x.take(np.minimum(positions.astype(int), old - 1), axis)
-    return x
-
-
-@op("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")
-def upsample_linear(cx: Context, x: Value, output_size: Shape | None, align_corners: bool, *scales: Any) -> Value:
-    for axis, new in _resizings(x, output_size, scales):
-        old, counting = x.shape[axis], compose.arange(cx.builder, new)
-        if align_corners:
-            position = counting * (cx.value(old - 1) / cx.value(new - 1).binary("max", 1))
-        else:
-            position = ((counting + 0.5) * (cx.value(old) / new) - 0.5).binary("max", 0.0)
-        below = position.unary("floor")
-        share = (position - below).reshape(new, *[1] * (x.rank - axis - 1))
-        x = x.take(below, axis) * (1 - share) + x.take((below + 1).binary("min", old - 1), axis) * share
-    return x

@@ -1,0 +1,228 @@
+"""Stand-ins for the functions that would turn an open size into a plain number.
+
+Python lets `len`, `int` and `float` give nothing else, `max` takes a tensor's entries one by one, and
+`torch.FloatTensor` and `functools.lru_cache` take plain numbers alone.
+
+When the model's code is found to use one on a size, the name is shadowed in that file's globals until the read ends,
+and the read starts again. The stand-ins treat every other argument as the originals do.
+"""
+
+import dis
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from ..._errors import Error
+
+T = TypeVar("T")
+
+_RELAYS = (str(Path(__file__).parents[2]), inspect.getfile(torch.Tensor.__len__), inspect.getfile(torch.overrides))
+_MISSING = object()
+
+# (id of the holder, name) -> a file's globals or a class, and the stand-in
+_wanted: ContextVar[dict[tuple[int, str], tuple[Any, Any]] | None] = ContextVar("shadows", default=None)
+
+
+class _Restart(BaseException):
+    """No Exception, so that the model's own code does not catch it."""
+
+
+def with_shadows(read: Callable[[], T]) -> T:
+    """The result of the first read that asks for no further stand-in."""
+    wanted: dict[tuple[int, str], tuple[Any, Any]] = {}
+    while True:
+        count = len(wanted)
+        try:
+            with ExitStack() as undo, suppress(_Restart):
+                undo.callback(_wanted.reset, _wanted.set(wanted))
+                for (_, name), (holder, stand_in) in wanted.items():
+                    undo.callback(_replace, holder, name, _replace(holder, name, stand_in))
+                result = read()
+        except Error as error:
+            if error.__cause__ and error.__cause__.__traceback__:
+                frames = inspect.getinnerframes(error.__cause__.__traceback__, 0)
+                wanted |= {key: item for each in frames for key, item in _constructors(each.frame) if key not in wanted}
+            if len(wanted) > count:
+                continue
+            if wanted:  # some code tells a stand-in from the original, as x.to(int) does
+                with suppress(Error):
+                    return read()
+            raise
+        if len(wanted) == count:
+            return result
+
+
+def shadow_the_caller() -> None:
+    """Called before an axis is fixed. Starts the read again if a stand-in may keep the axis open."""
+    wanted, frame = _wanted.get(), inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_RELAYS):
+        frame = frame.f_back
+    if wanted is None or frame is None:
+        return
+    found = dict([*_builtins(frame), *_constructors(frame), *_caches(frame)])
+    if new := {key: item for key, item in found.items() if key not in wanted}:
+        wanted |= new
+        raise _Restart
+
+
+def _replace(holder: Any, name: str, item: Any) -> Any:
+    old = (holder if isinstance(holder, dict) else vars(holder)).get(name, _MISSING)
+    if not isinstance(holder, dict):
+        setattr(holder, name, item)
+    elif item is _MISSING:
+        holder.pop(name, None)
+    else:
+        holder[name] = item
+    return old
+
+
+Found = Iterator[tuple[tuple[int, str], tuple[Any, Any]]]
+
+
+def _builtins(frame: FrameType) -> Found:
+    namespace = frame.f_globals
+    for name, stand_in in _BUILTINS.items():
+        is_the_files_own = name in namespace and getattr(namespace[name], "__module__", "") == namespace.get("__name__")
+        if name in frame.f_code.co_names and not is_the_files_own and not _tests_identity(namespace, name):
+            yield (id(namespace), name), (namespace, stand_in)
+
+
+def _constructors(frame: FrameType) -> Found:
+    namespace, names = frame.f_globals, frame.f_code.co_names
+    if frame.f_code.co_filename.startswith((*_RELAYS, *torch.__path__)):
+        return
+    has_attribute = any(_is_constructor(vars(torch).get(name)) for name in names)
+    for name in names:
+        item = namespace.get(name)
+        is_used = has_attribute if item is torch else _is_constructor(item)
+        if is_used and not _tests_identity(namespace, "Tensor"):
+            yield (id(namespace), name), (namespace, _shadowed(item))
+
+
+def _caches(frame: FrameType) -> Found:
+    """A memoised function is called without its cache, in which no stand-in may stay."""
+    names = frame.f_code.co_names
+    modules = [vars(each) for name in names if isinstance(each := frame.f_globals.get(name), ModuleType)]
+    for holder in (frame.f_globals, *modules, *type(frame.f_locals.get("self")).__mro__):
+        for name in names:
+            item = (holder if isinstance(holder, dict) else vars(holder)).get(name)
+            function = item.__func__ if isinstance(item, staticmethod) else item
+            if hasattr(type(function), "cache_clear"):
+                plain = function.__wrapped__  # type: ignore[union-attr]
+                yield (id(holder), name), (holder, plain if function is item else staticmethod(plain))
+
+
+def _tests_identity(namespace: dict[str, Any], name: str) -> bool:
+    """Whether the file holds a test such as `type(n) is int`, which a stand-in would fail."""
+    classes = [item for item in namespace.values() if inspect.isclass(item)]
+    members = [*namespace.values(), *(member for each in classes for member in vars(each).values())]
+    functions = [inspect.unwrap(each) for each in members if inspect.isfunction(each) or type(each) is staticmethod]
+    codes = [each.__code__ for each in functions if getattr(each, "__globals__", None) is namespace]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        steps = dis.get_instructions(code) if name in code.co_names else []
+        if any(first.argval == name and second.opname == "IS_OP" for first, second in pairwise(steps)):
+            return True
+    return False
+
+
+class _Class:
+    """Passes for a class, except in what a call gives."""
+
+    def __init__(self, real: Any, call: Callable[..., Any]) -> None:
+        self._real, self._call = real, call
+        if real in (int, float):
+            self.dtype = np.dtype(real)  # by which NumPy takes it for one
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args) if args and not kwargs else self._real(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __instancecheck__(self, item: Any) -> bool:
+        return isinstance(item, self._real)
+
+    def __subclasscheck__(self, other: type) -> bool:
+        return issubclass(other, self._real)
+
+    def __eq__(self, other: Any) -> bool:
+        return other is self or other is self._real
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __or__(self, other: Any) -> Any:
+        return self._real | (other._real if isinstance(other, _Class) else other)
+
+    __ror__ = __or__
+
+
+class _Package:
+    """`torch` or `torch.cuda`, with stand-ins for the legacy constructors."""
+
+    def __init__(self, real: ModuleType) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        item = getattr(self._real, name)
+        return _shadowed(item) if item is torch.cuda or _is_constructor(item) else item
+
+
+def _shadowed(item: Any) -> Any:
+    return _Package(item) if isinstance(item, ModuleType) else _Class(item, partial(_constructed, item))
+
+
+def _is_constructor(item: Any) -> bool:
+    return item is torch.Tensor or type(item) is type(torch.FloatTensor)
+
+
+def _constructed(real: Any, *args: Any) -> Any:
+    dtype = torch.get_default_dtype() if real is torch.Tensor else real.dtype
+    if isinstance(args[0], int | torch.Size):
+        return torch.zeros(*args, dtype=dtype)
+    return torch.tensor(*args, dtype=dtype) if isinstance(args[0], list | tuple) else real(*args)
+
+
+def size_held_by(tensor: Any) -> Any:
+    """The size that a tensor of one entry stands for, such as `lengths.max()`, or None. The recorder answers it."""
+    return torch.overrides.handle_torch_function(size_held_by, (tensor,), tensor)
+
+
+def to_int(item: Any, *base: Any) -> Any:
+    if isinstance(item, torch.SymInt | torch.SymFloat):
+        return math.trunc(item)
+    if isinstance(item, torch.Tensor) and hasattr(item, "traced") and (size := size_held_by(item)) is not None:
+        return size
+    return int(item, *base)
+
+
+def to_float(item: Any) -> Any:
+    return item / 1 if isinstance(item, torch.SymInt | torch.SymFloat) else float(item)
+
+
+def length(item: Any) -> Any:
+    return item.size(0) if isinstance(item, torch.Tensor) and item.dim() else len(item)
+
+
+def largest_of(tensor: Any) -> Any:
+    """The recorder answers it, for a tensor or for what its tolist() gave."""
+    return torch.overrides.handle_torch_function(largest_of, (tensor,), tensor)
+
+
+def _max(*items: Any, **options: Any) -> Any:
+    is_vector = len(items) == 1 and len(getattr(getattr(items[0], "traced", None), "shape", ())) == 1
+    return largest_of(items[0]) if is_vector and not options else max(*items, **options)
+
+
+_BUILTINS = {"len": length, "max": _max, "int": _Class(int, to_int), "float": _Class(float, to_float)}

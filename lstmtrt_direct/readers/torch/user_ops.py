@@ -1,0 +1,28 @@
+"""Runs a translation that the user has registered."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._errors import Error
+from ..keras.custom import Traced
+from .constants import leaves, mapped
+from .context import Context
+from .registry import REGISTERED, qualified
+from .tensor import TracedTensor
+
+
+def translated_by_user(cx: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def stand_in(item: Any) -> Any:
+        return Traced(cx.value(item)) if isinstance(item, TracedTensor) else item
+
+    what = f"the translation registered for {qualified(name)}"
+    args, kwargs = mapped((args, dict(kwargs)), stand_in)
+    try:
+        result = REGISTERED[name](*args, **kwargs)
+    except Error:
+        raise
+    except Exception as error:
+        raise Error(f"{what} failed: {type(error).__name__}: {error}") from None
+    if not all(isinstance(each, Traced) for each in leaves(result)):
+        raise Error(f"{what} returned {result!r}; it must compute tensors from its arguments")
+    return mapped(result, lambda each: TracedTensor.of(each._value))
