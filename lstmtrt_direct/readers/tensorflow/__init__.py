@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..._errors import Error, located
+from ..._errors import Error, located, reporting_bugs
 from ...schema import Model
 from ..formats import Format
 from ..request import Request
@@ -24,7 +24,6 @@ from .graphless.model import read_variables
 from .ops import TRANSLATORS
 from .ports import computed_shapes
 from .reading import Reading
-from .scope import malformed_as_error
 from .text.ends import before_back_end
 from .translation import read_graph
 from .variables import Variables
@@ -42,7 +41,7 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
             graph = _graph(path, files)
             variables = Variables(graph, files.prefix, cleanup)
             try:
-                with malformed_as_error("a TensorFlow graph"):
+                with reporting_bugs("a TensorFlow graph", "TensorFlow"):
                     model = read_graph(graph, variables, request)
             except RecursionError:
                 raise Error("the graph's loops are stacked or nested too deeply to be read") from None
@@ -56,7 +55,7 @@ def list_candidates(path: Path) -> tuple[list[str], list[str]] | None:
     if files.graph is None:
         return None
     graph = _graph(path, files)
-    with ExitStack() as cleanup, malformed_as_error("a TensorFlow graph"):
+    with ExitStack() as cleanup, reporting_bugs("a TensorFlow graph", "TensorFlow"):
         free = [decoder for decoder in decoders(graph) if decoder.kind is not Kind.TEACHER_FORCED]
         decoded = [tensor for decoder in free for tensor in named_outputs(graph, decoder).values()]
         decoded = [each for each in decoded if all(node.op != "Identity" for node in graph.consumers[each.node])]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..._errors import Unsupported
 from ...schema import Dim, Value, dims, ops
+from ...schema.matching import ancestry, op_of
 from .pending import BlockLstm
 from .reading import Reading, is_scratch
-from .values import ancestry, op_of
 
 
 def batch_sizes(outputs: Sequence[Value]) -> list[Dim]:

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..._errors import Unsupported
 from ...schema import Value
+from ...schema.rewriter import substitute
 from .declared import TYPE_NAMES
 from .facts import GraphFacts
 from .graph import TfGraph, TfNode
 from .ops import TRANSLATORS, Call
 from .pending import lowering
 from .reading import Reading
-from .values import substitute
 from .variables import Variables
 
 _TYPE_NUMBERS = {f"DT_{name.upper()}": number for number, name in TYPE_NAMES.items()}
@@ -36,7 +36,9 @@ def translate_node(op: str, attributes: Mapping[str, Any], inputs: Sequence[Valu
     graph = TfGraph([SimpleNamespace(name=op, op=op, input=(), attr={})], "node")
     node = graph.nodes[op] = _JsonNode(op, op, (), (), 0, attributes)
     reading = Reading(graph, Variables(graph, None, ExitStack()), GraphFacts(), {op}, builder=inputs[0].builder)
-    made = TRANSLATORS[op].function(Call(node, reading), *inputs)
+    translator, call = TRANSLATORS[op], Call(node, reading)
+    translator.check_inputs(call, inputs)
+    made = translator.function(call, *inputs)
     results = made if isinstance(made, Sequence) else [made]
     tensors = [each for each in results if isinstance(each, Value)]
     if len(tensors) < len(results):

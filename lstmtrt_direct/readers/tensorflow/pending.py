@@ -9,7 +9,6 @@ from ..._errors import Unsupported
 from ...schema import Builder, Cell, Dim, Value, arrays, compose
 from ...schema.base import Kind, TensorType
 from ...schema.matching import port_of, unless_zero
-from ...schema.matching import uniform as uniform
 from ...schema.op import Op
 from ...schema.sizes import Sizes
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...schema import Value, dims, ops
 from ...schema.base import NDArray, map_dims
+from ...schema.matching import ancestry, op_of, port_of
 from .pending import TopK, Zeros
-from .values import ancestry, op_of, port_of
 
 _OPEN_SIZE = 2
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 
-from ..._errors import Error, Unsupported
+from ..._errors import Error, Unsupported, reporting_bugs
 from ...schema import Value, compose
+from ...schema.matching import uniform
 from .control_flow import branches, is_loop_merge
 from .graph import SOURCES, TensorRef, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
-from .pending import uniform
 from .reading import Reading
 
 LoopTranslator = Callable[["Scope", TfNode], Mapping[str, Result]]
@@ -85,7 +84,7 @@ class Scope:
         if node.op in ("Enter", "LoopCond", "NextIteration") or is_loop_merge(self.graph, node):
             raise Error(f"{node.name!r} is inside a while loop, where a graph cannot be cut; name a tensor outside it")
         inputs = [self.result(tensor) for tensor in self.needs(node)]
-        with self.builder.at(node.name), malformed_as_error(node.op):
+        with self.builder.at(node.name), reporting_bugs(node.op, "TensorFlow"):
             if node.op == "Switch":
                 return [inputs[0], inputs[0]]
             if node.op == "Merge" and len(inputs) == 2:
@@ -105,6 +104,8 @@ class Scope:
             raise NoTranslator(f"{node.op} has no translation")
         translator, call = TRANSLATORS[node.op], Call(node, self.reading)
         special = None if translator.takes_special else next((x for x in inputs if isinstance(x, Special)), None)
+        if special is None:
+            translator.check_inputs(call, inputs)
         made = translator.function(call, *inputs) if special is None else special.through(call, inputs)
         results = [made] if isinstance(made, Value | Special) else made
         return [simplified(each) if isinstance(each, Value) and each not in inputs else each for each in results]
@@ -114,13 +115,3 @@ class Scope:
             raise Unsupported(f"the branches of this tf.cond have shapes {yes.shape} and {no.shape}")
         for a, b in zip(yes.shape, no.shape):
             self.builder.sizes.same(a, b, "the shapes of the two branches of this tf.cond")
-
-
-@contextmanager
-def malformed_as_error(what: str) -> Iterator[None]:
-    """Translators trust an op to have the inputs and attributes that TensorFlow gives it."""
-    try:
-        yield
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        detail = " ".join(str(error).split())[:200]
-        raise Error(f"the inputs or attributes do not fit {what} ({detail}); the file may be damaged") from error

@@ -10,7 +10,7 @@ import numpy as np
 from ..._errors import Unsupported
 from ...schema import Builder, Dim, Value, compose, dims, ops
 from ...schema.base import NDArray, size_names
-from .values import ancestry, op_of
+from ...schema.matching import ancestry, op_of
 
 _MOST_ENTRIES = 64
 _REARRANGING = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Concat)

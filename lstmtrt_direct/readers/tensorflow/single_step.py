@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...schema import Dim, Value, compose, dims
+from ...schema.matching import is_op, operands
 from .control_flow import branches, is_loop_merge
 from .graph import TensorRef, TfGraph, TfNode
 from .shapes import from_sizes, known, known_size
-from .values import is_op, operands
 
 
 class SizeTest(NamedTuple):

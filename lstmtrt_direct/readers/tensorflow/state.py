@@ -8,13 +8,14 @@ import numpy as np
 from ..._errors import Error
 from ...schema import Dim, Value
 from ...schema.base import STORED_TYPE, NDArray, TensorType, kind_of, stored
+from ...schema.matching import uniform
+from ...schema.rewriter import substitute
 from .assignments import StateVariable
 from .declared import TYPE_NAMES, describe, port_type, shape_of
 from .loops.dispatch import translate_loop
-from .pending import Carried, uniform
+from .pending import Carried
 from .reading import Reading
 from .scope import Scope
-from .values import substitute
 
 
 @dataclass(frozen=True)

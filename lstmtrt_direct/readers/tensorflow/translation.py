@@ -8,6 +8,7 @@ from ..._errors import Error, Unsupported
 from ...passes.pipeline import after_reading
 from ...schema import Dim, Model, Value, dims
 from ...schema.base import NDArray, size_names
+from ...schema.rewriter import substitute
 from ..request import Request
 from .batch import batch_sizes, settle_batch
 from .candidates import sources_among
@@ -26,7 +27,6 @@ from .ports import declare_absent, declare_input, declare_texts
 from .reading import Reading, is_scratch
 from .scope import Scope
 from .state import State, declare_states, next_value, with_state_ports
-from .values import substitute
 from .variables import Variables
 
 

@@ -9,6 +9,7 @@ from ..._errors import Unsupported
 from ...schema import Dim, Value, compose, dims, ops
 from ...schema.base import STORED_TYPE, Kind
 from ...schema.dims import Shape
+from ...schema.matching import ancestry
 
 # In the order of promotion.
 DTYPES: dict[str, Kind] = {
@@ -95,14 +96,8 @@ class TracedTensor:
 
 def ancestors(values: Iterable[Value], since: int = 0) -> list[Value]:
     """The values and all that they are computed from, in order, leaving out those numbered below `since`."""
-    found: set[Value] = set()
-    waiting = list(values)
-    while waiting:
-        value = waiting.pop()
-        if value not in found and value.id >= since:
-            found.add(value)
-            waiting.extend(value.inputs)
-    return sorted(found, key=lambda value: value.id)
+    found = ancestry(values, lambda value: value.inputs if value.id >= since else ())
+    return sorted((value for value in found if value.id >= since), key=lambda value: value.id)
 
 
 def _written_through(view: Callable[[Value], Value], old: Value, new: Value) -> Value | Undetermined:

@@ -218,7 +218,7 @@ def _spoil(nodes):
         (_spoil, "the weights 'rnn/gru_cell/gates/bias' hold NaN or infinite values"),
         (lambda nodes: nodes["output"].input.__setitem__(0, "output"), "a cycle at 'output'"),
         (lambda nodes: nodes["output"].input.__setitem__(0, "nowhere"), "refers to a node 'nowhere'"),
-        (lambda nodes: nodes["rnn/transpose"].input.pop(), "rnn/transpose: the inputs or attributes do not fit"),
+        (lambda nodes: nodes["rnn/transpose"].input.pop(), "rnn/transpose: no Transpose op has 1 input"),
     ],
 )
 def test_a_damaged_graph_is_explained(case, change, message):

@@ -4,8 +4,7 @@ import numpy as np
 
 from ....schema import Cell, Value
 from ....schema.base import NDArray
-from ..pending import uniform
-from ..values import operands
+from ....schema.matching import operands, uniform
 from .conventions import conventions
 from .steps import Search, Step, gate_order, input_kernel
 from .sums import Gate, gate_of, sum_of

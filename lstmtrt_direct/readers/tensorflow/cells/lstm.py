@@ -7,8 +7,8 @@ import numpy as np
 
 from ....schema import Activation, Cell, GateNorm, Value, ops
 from ....schema.base import NDArray
+from ....schema.matching import op_of, operands, with_array
 from ..idioms.formulas import clipped
-from ..values import op_of, operands, with_array
 from .conventions import conventions
 from .steps import Search, Step, gate_order, input_kernel
 from .sums import Sum, activation_of, gate_of, scaled, sum_of

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from ....schema import Value, compose, ops
+from ....schema.matching import ancestry, op_of
+from ....schema.rewriter import substitute
 from ..control_flow import scope_of
-from ..values import ancestry, op_of, substitute
 from .gru import match_gru
 from .lstm import match_lstm
 from .rnn import match_rnn, recurring, unpacked

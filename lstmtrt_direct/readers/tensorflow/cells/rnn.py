@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ....schema import Cell, Value, ops
-from ..values import ancestry, op_of
+from ....schema.matching import ancestry, op_of
 from .conventions import conventions
 from .steps import Search, Step, input_kernel, is_state
 from .sums import gate_of

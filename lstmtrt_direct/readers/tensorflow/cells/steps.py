@@ -8,8 +8,8 @@ import numpy as np
 
 from ....schema import Cell, Value, ops
 from ....schema.base import NDArray
+from ....schema.matching import behind, op_of
 from ..pending import Carried, Zeros
-from ..values import behind, op_of
 from .sums import Sum
 
 _SMALL_ARRAY = 1 << 16

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....schema import Activation, Value, ops
 from ....schema.base import NDArray
-from ..values import number, op_of, operands, with_array
+from ....schema.matching import number, op_of, operands, with_array
 
 LINEAR = Activation(name="linear")
 _MOST_TERMS = 16

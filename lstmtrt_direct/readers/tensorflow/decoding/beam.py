@@ -9,14 +9,14 @@ import numpy as np
 from ...._errors import Unsupported
 from ....schema import Value, dims, ops
 from ....schema.base import NDArray
+from ....schema.matching import ancestry, behind, op_of, uniform, with_number
 from ..control_flow import LoopVariable
 from ..graph import TensorRef
 from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
-from ..pending import BeamChoices, TopK, unavailable, uniform
+from ..pending import BeamChoices, TopK, unavailable
 from ..probe import concrete_shape, probe
-from ..values import ancestry, behind, op_of, with_number
 from .inference import altered, counts_steps, endings, feedback, time_major, without_limit
 from .layout import Decoder
 from .step import Search, Step, decode, limit_and_bound

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ....schema import Value, ops
+from ....schema.matching import behind, op_of, uniform
 from ..control_flow import LoopVariable
 from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
-from ..pending import unavailable, uniform
-from ..values import behind, op_of
+from ..pending import unavailable
 from .inference import altered, counts_steps, endings, feedback, time_major, without_limit
 from .layout import Decoder
 from .step import Search, Step, decode, imputed, limit_and_bound

@@ -6,10 +6,11 @@ import numpy as np
 
 from ...._errors import Unsupported
 from ....schema import Dim, Value, ops
+from ....schema.matching import ancestry, behind, chained, is_op, op_of, operands, uniform
+from ....schema.rewriter import substitute
 from ..control_flow import LoopVariable
 from ..loops.body import Body
-from ..pending import Padded, uniform
-from ..values import ancestry, behind, chained, is_op, op_of, operands, substitute
+from ..pending import Padded
 from .layout import Decoder, lookup_before
 
 

@@ -6,11 +6,11 @@ from ...._errors import Unsupported
 from ....passes.axes import followed
 from ....schema import Value, dims
 from ....schema.base import size_names
+from ....schema.matching import ancestry, op_of
 from ..declared import type_name
 from ..graph import TensorRef, TfGraph
 from ..pending import Padded, Unavailable
 from ..reading import Reading
-from ..values import ancestry, op_of
 from .layout import Decoder, Kind, collected
 
 _PADDED = "looks along a decoder's time axis, which an engine pads; make the decoder's own output the model's"

@@ -7,10 +7,11 @@ from typing import Literal
 from ...._errors import Error, Unsupported
 from ....schema import Value, dims, ops
 from ....schema.base import STORED_TYPE
+from ....schema.matching import behind, op_of, uniform
+from ....schema.rewriter import substitute, tidied
 from ..cells.recognise import with_cells
 from ..loops.body import Body
-from ..pending import lowering, uniform
-from ..values import behind, op_of, substitute, tidied
+from ..pending import lowering
 
 
 @dataclass(frozen=True)

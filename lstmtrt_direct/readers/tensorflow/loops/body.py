@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ...._errors import Error, Unsupported
 from ....schema import Value
+from ....schema.matching import ancestry, chained, dependants, operands, uniform, with_number
 from ..control_flow import Frame, LoopVariable, is_array_flow, lengthening
 from ..graph import TensorRef, TfNode
 from ..ops import Result
 from ..ops.tensor_arrays import Filling, Handle, Stacked, Written, contents
-from ..pending import Carried, uniform
+from ..pending import Carried
 from ..scope import Scope
-from ..values import ancestry, chained, dependants, operands, with_number
 
 
 class Body(Scope):

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ....schema import Builder, Dim, Value, compose, dims, ops
+from ....schema.matching import is_op, op_of, operands, with_number
 from ..shapes import known_size
-from ..values import is_op, op_of, operands, with_number
 from .body import Body
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ...._errors import Unsupported
+from ...._errors import Unsupported, reporting_bugs
 from ..control_flow import LoopVariable, frame_of
 from ..decoding.beam import translate_beam
 from ..decoding.greedy import translate_greedy
 from ..decoding.layout import Kind, decoder_of
 from ..graph import TfNode
 from ..ops import Result
-from ..scope import Scope, malformed_as_error
+from ..scope import Scope
 from .body import Body
 from .counted import translate_counted
 from .general import translate_general
@@ -20,7 +20,7 @@ def translate_loop(scope: Scope, exit_node: TfNode) -> dict[str, Result]:
     frame = frame_of(scope.graph, exit_node)
     needed = {exit_node.name, *scope.reading.needed}
     wanted = [variable for variable in frame.variables if needed.intersection(variable.exits)]
-    with scope.builder.at(frame.name), malformed_as_error("a while loop"):
+    with scope.builder.at(frame.name), reporting_bugs("a while loop", "TensorFlow"):
         results = _translated(Body(scope, frame), wanted)
     return {name: result for variable, result in results.items() for name in variable.exits}
 

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from ....schema import Dim, Value, dims, ops
+from ....schema.matching import behind, chained, op_of, operands, uniform
+from ....schema.rewriter import substitute
 from ....schema.scanning import LoopBody
 from ..cells.recognise import with_cells
 from ..control_flow import LoopVariable
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked, Written
-from ..pending import lowering, uniform
+from ..pending import lowering
 from ..shapes import known_size
-from ..values import behind, chained, op_of, operands, substitute
 from .body import Body
 from .collecting import Collected, collected
 from .counters import progression

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...._errors import Unsupported
 from ....schema import Value, dims, ops
+from ....schema.matching import behind, op_of, port_of
 from ..cells.sums import unsliced
-from ..values import behind, op_of, port_of
 
 
 class Region(NamedTuple):

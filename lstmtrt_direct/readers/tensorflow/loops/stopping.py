@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ...._errors import Error
 from ....schema import Dim, Value, dims, ops
+from ....schema.matching import behind, chained, is_op, op_of, operands, uniform, with_number
 from ..idioms.sequences import extreme_of
-from ..pending import uniform
 from ..shapes import known_size
-from ..values import behind, chained, is_op, op_of, operands, with_number
 from .body import Body
 from .counters import Progression, progression
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ....schema import Dim, Value, dims, ops
-from ..pending import uniform
-from ..values import op_of
+from ....schema.matching import op_of, uniform
 from .table import Call
 
 

@@ -2,8 +2,8 @@
 
 from ...._errors import Unsupported
 from ....schema import Value, ops
-from ..pending import BeamChoices, uniform
-from ..values import behind, is_op, op_of
+from ....schema.matching import behind, is_op, op_of, uniform
+from ..pending import BeamChoices
 from .table import Call, translates
 
 

@@ -9,8 +9,9 @@ from ....schema import Cell, Value, compose, dims
 from ....schema.activation import RELU, TANH
 from ....schema.base import NDArray
 from ....schema.cell import GATES, CellKind, reorder_gates
+from ....schema.matching import unless_zero
 from ..cells.conventions import conventions
-from ..pending import unavailable, unless_zero
+from ..pending import unavailable
 from .table import Call, translates
 
 # The kind of cell of each rnn_mode, and cuDNN's order of its gates.

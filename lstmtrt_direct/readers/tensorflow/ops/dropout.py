@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from ...._errors import Unsupported
 from ....schema import Dim, Value, compose
+from ....schema.matching import uniform
 from ..declared import shape_of
 from ..graph import SOURCES, TensorRef, all_inputs
-from ..pending import uniform
 from ..shapes import sizes_in
 from .table import Call, Result, Special, translates
 

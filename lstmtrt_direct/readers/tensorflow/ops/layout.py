@@ -3,8 +3,9 @@
 from ...._errors import Error, Unsupported
 from ...._limits import MAX_NODES, check_limit
 from ....schema import Value, arrays, compose
+from ....schema.matching import uniform
 from ..graph import IDENTITIES
-from ..pending import Reverse, uniform
+from ..pending import Reverse
 from ..shapes import number_in, numbers_in, sizes_in
 from .baked import loosened_shape
 from .table import Call, Result, translates

@@ -7,8 +7,8 @@ from ...._errors import Unsupported
 from ...._limits import MAX_NODES, check_limit
 from ....schema import Value, compose
 from ....schema.arrays import along
+from ....schema.matching import uniform
 from ..idioms.sequences import counts_up
-from ..pending import uniform
 from .table import Call, Result, Special, translates
 
 _ONLY_LOOKUPS = "partitions are translated only as embedding_lookup uses them"

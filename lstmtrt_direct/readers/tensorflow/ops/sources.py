@@ -8,10 +8,10 @@ from ...._errors import Error, Unsupported
 from ...._limits import check_tensor_size
 from ....schema import Dim, Value, compose, dims, ops
 from ....schema.base import NDArray, TensorType, stored
+from ....schema.matching import behind, is_op, op_of, uniform, with_number
 from ..declared import entries_of
-from ..pending import Zeros, uniform
+from ..pending import Zeros
 from ..shapes import from_sizes, known, sizes_in
-from ..values import behind, is_op, op_of, with_number
 from .baked import loosened_lengths
 from .table import Call, translates
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ...._errors import Unsupported
+from ...._errors import Error, Unsupported
 from ....schema import Builder, Value
+from ....schema.matching import number
 from ..graph import TfNode
-from ..values import number
 
 if TYPE_CHECKING:
     from ..reading import Reading
@@ -59,6 +60,14 @@ class Translator:
     function: Callable[..., Result | Sequence[Result]]
     group: str
     takes_special: bool
+
+    def check_inputs(self, call: Call, inputs: Sequence[Result]) -> None:
+        try:
+            inspect.signature(self.function).bind(call, *inputs)
+        except TypeError:
+            raise Error(
+                f"no {call.node.op} op has {len(inputs)} input(s), as this one does; the file is damaged"
+            ) from None
 
 
 TRANSLATORS: dict[str, Translator] = {}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from ...._errors import Unsupported
 from ....schema import Dim, Value, compose
 from ....schema.arrays import along
+from ....schema.matching import uniform
 from ..idioms.sequences import counts_up
-from ..pending import uniform
 from ..shapes import known_size, sizes_in
 from .table import Call, Result, Special, translates
 
