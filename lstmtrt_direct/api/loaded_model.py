@@ -13,9 +13,10 @@ from ..build.plans import build_plans
 from ..build.ranges import settle_ranges
 from ..build.spec import BuildSpec
 from ..check.comparison.drawing import draw_inputs
-from ..check.comparison.given import read_for_chunks
-from ..check.frameworks import instantiated
-from ..check.io_file import load_io
+from ..check.comparison.given import load_io_for, read_for_chunks
+from ..check.comparison.networks import why_not_run
+from ..check.frameworks import instantiated, is_program
+from ..check.live import checked
 from ..check.report import Report
 from ..runtime.engine import Engine
 from ..runtime.plan import PlanInfo, buckets_path, info_path
@@ -24,7 +25,7 @@ from ..schema import Model
 from ..schema.base import NDArray
 from .sequence_length import refuse_use_of_length
 from .task import Task
-from .verification import verify
+from .verification import verification
 
 Stage = Callable[[str, int, int], None]  # what is being done, parts done, parts in all
 
@@ -51,15 +52,21 @@ class LoadedModel:
     source: Any  # the path, or the module that file.py:function returned
     model: Model
     given: tuple[NDArray, ...] | None  # the io file's inputs, or ones in the example shapes
+    expected: tuple[NDArray, ...] = ()  # the io file's outputs
 
     @classmethod
     def read(cls, task: Task) -> "LoadedModel":
-        given = load_io(task.io)[0] if task.io else task.placeholders() or None
         source, scripts = instantiated(task.source)
+        given, expected = task.placeholders(), tuple[NDArray, ...]()
+        if task.io:
+            given, expected = load_io_for(task.io, source, task.for_reader, streaming=task.streaming)
         with located(task.source if scripts else ""):
-            model = read_for_chunks(source, given, task.for_reader, streaming=task.streaming)
+            model = read_for_chunks(source, given or None, task.for_reader, streaming=task.streaming)
+            if task.check and is_program(source):
+                one_call = tuple(x[0] for x in given) if Signature.of(model).in_chunks(given) else given
+                model = checked(model, source, one_call or None, task.for_reader)
         files = (*model.source_files, *scripts, *([os.path.abspath(task.io)] if task.io else []))
-        return cls(task, source, model.model_copy(update={"source_files": files}), given)
+        return cls(task, source, model.model_copy(update={"source_files": files}), given or None, expected)
 
     def example_inputs(self) -> tuple[NDArray, ...] | None:
         """The inputs of one call. For example shapes they are drawn, since ones would hide most mistakes."""
@@ -82,8 +89,15 @@ class LoadedModel:
     def verify(self, engine: Engine | None = None) -> Report:
         task = self.task
         with located(task.source):
-            examples = None if task.io else self.example_inputs()
-            return verify(self.source, examples, io=task.io, engine=engine, **task.for_reader, **task.options)
+            return verification(
+                self.source,
+                self.given,
+                self.expected or None,
+                engine,
+                {**task.for_reader, **task.options},
+                files=self.model.source_files,
+                shapes_only=bool(task.examples),
+            )
 
     def build(self, stage: Stage) -> Built:
         spec = self.spec()
@@ -93,7 +107,7 @@ class LoadedModel:
             return Built(engine, spec.model, None)
         stage("Verifying", 0, 1)
         try:
-            return Built(engine, spec.model, self.verify(engine))
+            return Built(engine, spec.model, self.verify(None if why_not_run(spec) else engine))
         except Error as error:
             raise Error(
                 f"{error}\nThe engine was built, but not verified, so not saved; --no-verify saves it"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from .._errors import Error
 from .._files import PathLike, refuse_overwriting, replacing
 from ..build.plans import build_plans
+from ..check.io_file import load_io
+from ..check.io_names import sides_for
 from ..check.reference import Reference
 from ..check.simulation import Simulation
 from ..readers.formats import is_plan
@@ -31,6 +34,7 @@ class Runner:
     call: Callable[..., Any]
     signature: Signature | None  # None for a plan found without its .json
     files: Sequence[PathLike]
+    io: tuple[Sequence[NDArray], Sequence[NDArray]]  # the inputs and outputs in the task's file
 
     def run(self, inputs: Sequence[NDArray]) -> dict[str, NDArray]:
         signature = self.signature
@@ -58,20 +62,20 @@ def choose_runner(task: Task, place: str | None, stage: Stage) -> Runner:
         raise Error(f"the model cannot run on a GPU here: {no_gpu}; --on simulate runs the same network on the CPU")
     stage(f"Reading {task.source}", 0, 1)
     loaded = LoadedModel.read(task)
-    model, files = loaded.model, loaded.model.source_files
+    model, files, io = loaded.model, loaded.model.source_files, (loaded.given or (), loaded.expected)
     if place == "reference":
         if task.options:
             raise Error(f"the reference builds nothing, so it takes no {', '.join(task.options)}; use --on simulate")
         said = "Ran the float64 reference on the CPU. This is not a GPU result."
-        return Runner("reference", said, Reference(model), Signature.of(model), files)
+        return Runner("reference", said, Reference(model), Signature.of(model), files, io)
     spec = loaded.spec()
     if place == "simulate" or no_gpu:
         because = "" if place else f", since {no_gpu}"
         said = f"Simulated the network for {spec.backend} on the CPU{because}. This is not a GPU result."
-        return Runner("simulate", said, Simulation(spec), spec.signature, files)
+        return Runner("simulate", said, Simulation(spec), spec.signature, files, io)
     engine = build_plans(spec, lambda done, total: stage(f"Building with {spec.backend}", done, total))
     check_if_untested(spec, engine)
-    return Runner("gpu", f"Ran on {cuda.current_gpu()}, with {spec.backend}.", engine, spec.signature, files)
+    return Runner("gpu", f"Ran on {cuda.current_gpu()}, with {spec.backend}.", engine, spec.signature, files, io)
 
 
 def _of_plan(task: Task, place: str | None) -> Runner:
@@ -82,9 +86,11 @@ def _of_plan(task: Task, place: str | None) -> Runner:
             f"{task.source} is a plan, which runs only on a GPU, and {reason}. "
             "Give the model that it was built from, to simulate the same network on the CPU"
         )
+    assert task.io
     info = engine._plan.info
+    io = load_io(task.io, partial(sides_for, lambda _: info.signature, ()) if info else None)
     return Runner(
-        "gpu", f"Ran on {cuda.current_gpu()}.", engine, info.signature if info else None, plan_files(task.source)
+        "gpu", f"Ran on {cuda.current_gpu()}.", engine, info.signature if info else None, plan_files(task.source), io
     )
 
 

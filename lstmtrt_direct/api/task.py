@@ -25,6 +25,7 @@ class Task(BuildOptions):
     io: str | None = None
     examples: tuple[str, ...] = ()
     verify: bool = True
+    check: bool = True
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Task":

@@ -6,18 +6,15 @@ from typing import Any
 from .._errors import Error
 from .._files import PathLike
 from ..build.options import split_options
-from ..check.comparison.drawing import draw_inputs
-from ..check.comparison.given import in_calls, inputs_and_outputs, read_for_chunks
+from ..check.comparison.course import Course
+from ..check.comparison.given import in_calls, load_io_for, read_for_chunks, refuse_mixed
 from ..check.comparison.networks import Networks, options_for
 from ..check.comparison.stages import Stages
-from ..check.comparison.trial import Trial, stacked
-from ..check.frameworks import framework_failures, instantiated, source_runner
-from ..check.frameworks.runner import CannotRun
+from ..check.frameworks import instantiated, source_runner
 from ..check.report import Report
 from ..check.report.findings import Findings, Run
 from ..readers import example_tuple
 from ..runtime.engine import Engine
-from ..schema import Model
 
 
 def verify(
@@ -31,65 +28,82 @@ def verify(
 ) -> Report:
     """Compare the source with the float64 reference, and that with the simulated network and, on a GPU, the engine.
 
-    example_inputs: the inputs to try. Left out, valid ones are drawn. A stateful model's may have a leading axis
-        of chunks, which are fed one after another.
-    expected: the outputs that those inputs should give. Left out, the source's framework is run, if it can be.
-        If they differ, the report names the known mistake that reproduces them, if there is one.
-    io: the path of an .npz file that holds both, as in_0, ... and out_0, ...
-    engine: an engine that was built from this source, to run in place of a new one. It sets the precision.
+    Args:
+        source: Anything that `read` takes.
+        example_inputs: The inputs to try. Left out, valid ones are drawn. A stateful model's may have a leading axis
+            of chunks, which are fed one after another.
+        expected: The outputs that those inputs should give. Left out, the source's framework is run, if it can be.
+            If they differ, the report names the known mistake that reproduces them, if there is one.
+        io: The path of an .npz file that holds both, or of an .npy file of one input.
+        engine: An engine that was built from this source, to run in place of a new one. It sets the precision.
+        **options: Those of `read` and `build_engine`.
 
-    Further keywords are those of `read` and `build_engine`.
+    Returns:
+        A report, which is not `ok` if outputs differ, if the source raised, or if `engine` could not run.
+
+    Raises:
+        Error: The source cannot be read or built, or the arguments do not fit it.
+
+    Example:
+        >>> report = lt.verify("weights/sensor_bilstm.h5", io="weights/sensor_bilstm.io.npz")
+        >>> report.ok
+        True
     """
+    refuse_mixed(example_inputs, expected, io)
+    source, files = instantiated(source)
+    if io is not None:
+        build, facts = split_options({name: value for name, value in options.items() if name != "check"})
+        example_inputs, expected = load_io_for(io, source, facts, streaming=build.streaming)
+        expected, files = expected or None, (*files, str(io))
+    return verification(source, example_inputs, expected, engine, options, files=files)
+
+
+def verification(
+    source: Any,
+    example_inputs: Any,
+    expected: Any,
+    engine: Engine | None,
+    options: Mapping[str, Any],
+    *,
+    files: tuple[str, ...] = (),
+    shapes_only: bool = False,
+) -> Report:
+    """With `shapes_only`, the examples' values mean nothing, and inputs are drawn in their place."""
     build, facts = split_options(options)
     facts.pop("check", None)  # the comparison is made here, and reported rather than raised
     build = options_for(engine, build)
-    example_inputs, expected = inputs_and_outputs(example_inputs, expected, io)
-    source, scripts = instantiated(source)
     model = read_for_chunks(source, example_inputs, facts, streaming=build.streaming)
     inputs, outputs = in_calls(model, example_inputs, expected, streaming=build.streaming)
-    networks = Networks(model, inputs, build, engine)
-    trial = Trial(networks.model, inputs or draw_inputs(networks.model, networks.signature))
-
-    stages = Stages(build.precision)
+    networks, stages = Networks(model, inputs, build, engine), Stages(build.precision)
+    course = Course(model, networks, stages, inputs and [x[0, ...] for x in inputs])
     if outputs is None:
-        source_run = _run_source(stages, _as_in_source(trial, model), source, example_tuple(example_inputs), facts)
-    else:
-        stages.compare_with_source(trial, outputs, None)
-        source_run = Run("source", False, "the given outputs stand in for it")
-    if networks.why_none and not stages.comparisons:
+        course.use_source(lambda: source_runner(source, example_tuple(example_inputs), facts))
+    course.run(None if shapes_only else inputs, outputs)
+    if not stages.comparisons:
         raise Error(f"there is nothing to compare the reference with; give expected outputs. Also, {networks.why_none}")
-    network_runs = networks.compare(stages, trial)
     stages.judge_precision()
 
+    first, *others = dict.fromkeys(course.tried)
     findings = Findings(
         model=model.source or "A model",
         precision=build.precision,
-        inputs=_described(trial, drawn=inputs is None),
-        runs=(source_run, Run("reference", True, "float64 NumPy"), *network_runs),
+        inputs=f"{'random' if shapes_only or inputs is None else 'the given'} inputs: {first}",
+        runs=(course.source_run, Run("reference", True, "float64 NumPy"), *course.network_runs),
         comparisons=tuple(stages.comparisons),
         causes=tuple(stages.causes),
-        notes=(*stages.notes, *(f"Assumed: {note.text}" for note in model.notes if note.kind == "assumed")),
+        notes=(
+            *([f"Random inputs were also tried at: {'; '.join(others)}."] if others else []),
+            *stages.notes,
+            *(f"Assumed: {note.text}" for note in model.notes if note.kind == "assumed"),
+        ),
+        unverified=_why_unverified(course, stages, engine),
     )
-    return Report(findings, (*model.source_files, *scripts, *([str(io)] if io else [])))
+    return Report(findings, (*model.source_files, *files))
 
 
-def _as_in_source(trial: Trial, model: Model) -> Trial:
-    """A source to which only the build gives a state can answer for the first chunk alone."""
-    return trial if trial.model.state_count == model.state_count else Trial(model, [x[:1] for x in trial.given])
-
-
-def _run_source(stages: Stages, trial: Trial, source: Any, examples: Any, facts: Mapping[str, Any]) -> Run:
-    try:
-        with framework_failures():
-            runner = source_runner(source, examples, facts)
-            outputs = stacked(runner.run(trial.calls))
-    except CannotRun as reason:
-        return Run("source", False, f"{reason}; give expected outputs (--io) to check how it was read")
-    stages.compare_with_source(trial, outputs, runner)
-    return Run("source", True, runner.description)
-
-
-def _described(trial: Trial, *, drawn: bool) -> str:
-    shapes = ", ".join(f"{port.name} {x.shape}" for port, x in zip(trial.signature.inputs, trial.calls[0]))
-    calls = f", {len(trial.calls)} calls" if len(trial.calls) > 1 else ""
-    return f"{'random' if drawn else 'the given'} inputs: {shapes}{calls}"
+def _why_unverified(course: Course, stages: Stages, engine: Engine | None) -> str:
+    if course.source_failed:
+        return "the source failed on these inputs"
+    if engine is not None and not any(run.runner == "gpu" and run.ran for run in course.network_runs):
+        return "the given engine could not run here"
+    return "rounding alone changes the outputs beyond recognition; give shorter inputs" if stages.is_undecided else ""

@@ -50,7 +50,8 @@ def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[
     where = _first_layer(sample, call, examples, facts)
     return (
         f"the translation differs from the model itself{f', first {where}' if where else ''}: "
-        f"{when}, output {worst.name!r} {how}. {_advice(sample, call, examples)} check=False skips this comparison"
+        f"{when}, output {worst.name!r} {how}. {_advice(sample, call, examples)}\n"
+        "check=False (--no-check) skips this comparison"
     )
 
 

@@ -32,15 +32,20 @@ class Reference(HostRunner):
 
 def run_graph(graph: Graph, inputs: Sequence[NDArray]) -> list[NDArray]:
     """The outputs of a graph whose sizes are all numbers."""
-    values = all_values(graph, inputs)
+    values = all_values(graph, inputs, keep=False)
     return [values[each] for each in graph.outputs]
 
 
-def all_values(graph: Graph, inputs: Sequence[NDArray]) -> dict[int, NDArray]:
+def all_values(graph: Graph, inputs: Sequence[NDArray], *, keep: bool = True) -> dict[int, NDArray]:
+    """Without `keep`, each value but the outputs is let go after its last use."""
+    last_use = {} if keep else {value: node for node in graph.nodes for value in node.inputs}
     values = {port.value: x.astype(WIDEST_TYPE[kind_of(port.dtype)]) for port, x in zip(graph.inputs, inputs)}
     with np.errstate(all="ignore"):  # infinities and NaN pass through, as they do in an engine
         for node in graph.nodes:
             values.update(zip(node.outputs, run_op(node.op, [values[each] for each in node.inputs])))
+            for value in node.inputs:
+                if last_use.get(value) is node and value not in graph.outputs:
+                    values.pop(value, None)
     return values
 
 

@@ -37,7 +37,8 @@ def outcome(built: "Built", written: str) -> Result:
     compared = text("Not verified: nothing was compared.", "yellow") if report is None else report
     data = {**plan, "verification": None if report is None else report.to_dict()}
     if not built.ok:
-        held_back = text(f"{written} was not written, since the outputs differ.", "bold red")
+        why = "the outputs differ" if report is None or report._findings.differs else "it could not be verified"
+        held_back = text(f"{written} was not written, since {why}.", "bold red")
         return Result([compared, text(""), held_back], {"path": None, **data}, Status.OUTPUTS_DIFFER)
     shown = [*show_plan(plan), text(""), compared, text(""), text(f"Wrote {written}", "bold")]
     return Result(shown, {"path": written, **data})

@@ -37,11 +37,16 @@ class SourceFlags:
         list[str] | None,
         Option("--example", metavar="[TYPE:]SHAPE", help="One input's shape, in place of --io: 1x9x40, int64:1x9."),
     ] = None
+    no_check: Annotated[
+        bool, Option("--no-check", help="Read a program without comparing it with its translation.")
+    ] = False
 
     def task(self, **settings: Any) -> "Task":
         from ..api.task import Task
 
-        return Task.of({**_given(self), "facts": _facts(self.facts or ()), **settings})
+        given = _given(self)
+        unchecked = {"check": False} if given.pop("no_check", False) else {}
+        return Task.of({**given, **unchecked, "facts": _facts(self.facts or ()), **settings})
 
 
 @dataclass(frozen=True)

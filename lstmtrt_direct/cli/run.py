@@ -26,16 +26,15 @@ def run(
 ) -> Result:
     """Run a plan or a model on the inputs in --io."""
     from ..api.running import choose_runner, preview, save_io
-    from ..check.io_file import load_io
     from .console import metering, section, text
     from .description import shape_text
 
     task = source.task(**options.options())
     if not task.io:
         raise Error("there is nothing to run on; give --io IO.npz, written with np.savez(path, in_0=x)")
-    inputs, expected = load_io(task.io)
     with metering() as meter:
         runner = choose_runner(task, on and on.value, meter.stage)
+        inputs, expected = runner.io
         outputs = runner.run(inputs)
     rows = [(name, y.dtype, shape_text(y.shape), preview(y)) for name, y in outputs.items()]
     shown = [text(runner.description, "bold"), *section("Outputs", ("",) * 4, rows)]

@@ -26,7 +26,7 @@ def verify(
     from ..system.cuda import why_no_gpu
     from .console import metering, text
 
-    task = source.task(**options.options())
+    task = source.task(**options.options(), check=False)  # the report shows what the check would raise
     if plan and (reason := why_no_gpu()):
         raise Error(f"{plan} cannot run here: {reason}. Without --plan, the same network is simulated")
     with metering() as meter:

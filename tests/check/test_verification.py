@@ -47,7 +47,9 @@ def test_a_simulation_is_never_shown_as_a_gpu_result():
     report = lt.verify(stack_model())
     assert report.ok
     assert ran(report) == ["reference", "simulation"]
-    assert str(report).startswith("Outputs agree (only our own runners were compared; nothing ran on a GPU)")
+    assert str(report).startswith(
+        "Source not compared (only our own runners were compared, and they match; nothing ran on a GPU)"
+    )
     assert "Simulated network (on the CPU)" in str(report)
 
 
@@ -71,7 +73,11 @@ def test_a_given_engine_sets_the_precision_and_the_sizes():
     model = stack_model()
     engine = lt.build_engine(model, shapes={"batch": 2, "time": 4}, precision="fp16")
     found = lt.verify(model, engine=engine).to_dict()
-    assert (found["ok"], found["precision"], found["inputs"]) == (True, "fp16", "random inputs: x (2, 4, 5)")
+    assert (found["precision"], found["inputs"]) == ("fp16", "random inputs: x (2, 4, 5)")
+    assert all(each["ok"] for each in found["comparisons"])
+    assert (found["ok"], found["unverified"]) == (
+        (False, "the given engine could not run here") if why_no_gpu() else (True, "")
+    )
     with pytest.raises(lt.Error, match="was built in fp16"):
         lt.verify(model, engine=engine, precision="fp32")
     with pytest.raises(lt.Error, match="that the engine was built from"):

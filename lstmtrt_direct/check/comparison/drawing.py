@@ -1,6 +1,6 @@
 """Valid random inputs, the same on every run, for when the user gives none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,7 @@ class Style:
 
 
 SORTED = Style()
+LOUD = Style(scale=30)  # saturates the gates, so that a chaotic layer follows its input
 # From what shows most faults to what most models accept. A full row hides a padded length taken for the longest one.
 NO_FULL_ROW = (Style(longest=0.75, shuffled=True), Style(longest=0.75), Style(longest=0.75, shortest=0.75))
 A_FULL_ROW = (Style(shuffled=True), SORTED, Style(shortest=0.75, positive=True), Style(shortest=1, positive=True))
@@ -36,8 +37,10 @@ def draw_inputs(model: Model, signature: Signature) -> Stacked:
     return draw(model, signature, usual_sizes(signature), SORTED, CHUNKS if model.state_count else 1)
 
 
-def draw(model: Model, signature: Signature, sizes: Mapping[str, int], style: Style, calls: int) -> Stacked:
-    rng = np.random.default_rng(0)
+def draw(
+    model: Model, signature: Signature, sizes: Mapping[str, int], style: Style, calls: int, seed: int = 0
+) -> Stacked:
+    rng = np.random.default_rng(seed)
     padding_values = _padding_values(model)
     ports = signature.user_inputs
     shapes = [concrete_shape(port, sizes) for port in ports]
@@ -66,6 +69,17 @@ def draw(model: Model, signature: Signature, sizes: Mapping[str, int], style: St
         return x
 
     return [np.stack([one(port, shape) for _ in range(calls)]).astype(port.dtype) for port, shape in zip(ports, shapes)]
+
+
+def like_examples(inputs: Stacked, examples: Sequence[NDArray] | None) -> Stacked:
+    """Drawn inputs with the examples' scalars, and with integers that fit the examples' types."""
+
+    def like(x: NDArray, example: NDArray) -> NDArray:
+        if not example.ndim:
+            return np.full_like(x, example)
+        return np.minimum(x, min(np.iinfo(example.dtype).max, 2**31 - 1)) if example.dtype.kind in "iu" else x
+
+    return list(map(like, inputs, examples)) if examples and len(examples) == len(inputs) else inputs
 
 
 def _lengths(rows: int, steps: int, style: Style) -> NDArray:

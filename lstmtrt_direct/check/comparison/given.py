@@ -10,19 +10,29 @@ from ..._files import PathLike
 from ...readers import example_tuple, flat_examples, read
 from ...runtime.signature import Signature
 from ...schema import Model, Port
+from ...schema.base import NDArray
+from ..frameworks.parameters import parameters_of
 from ..io_file import load_io
+from ..io_names import sides_for
 from .trial import Stacked
 
 
-def inputs_and_outputs(example_inputs: Any, expected: Any, io: PathLike | None) -> tuple[Any, Any]:
-    if io is not None:
-        if example_inputs is not None or expected is not None:
-            raise Error("io holds the inputs and the expected outputs; leave out either it, or both of them")
-        inputs, outputs = load_io(io)
-        return inputs, outputs or None
+def refuse_mixed(example_inputs: Any, expected: Any, io: PathLike | None) -> None:
+    if io is not None and (example_inputs is not None or expected is not None):
+        raise Error("io holds the inputs and the expected outputs; leave out either it, or both of them")
     if expected is not None and example_inputs is None:
         raise Error("expected outputs mean nothing without their inputs; give example_inputs too")
-    return example_inputs, expected
+
+
+def load_io_for(
+    path: PathLike, source: Any, facts: Mapping[str, Any], *, streaming: bool
+) -> tuple[tuple[NDArray, ...], tuple[NDArray, ...]]:
+    """The inputs and outputs in a file that may name them as the model does, or not at all."""
+
+    def signature_for(examples: Any) -> Signature:
+        return Signature.of(read_for_chunks(source, examples, facts, streaming=streaming))
+
+    return load_io(path, lambda arrays: sides_for(signature_for, parameters_of(source, facts), arrays))
 
 
 def read_for_chunks(source: Any, example_inputs: Any, facts: Mapping[str, Any], *, streaming: bool) -> Model:

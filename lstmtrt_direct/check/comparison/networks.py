@@ -1,18 +1,20 @@
 """Our side of a verification: the simulated network and the engine, as far as this machine can run them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ..._errors import Error
 from ...build.options import BuildOptions
 from ...build.plans import build_plans
 from ...build.ranges import settle_ranges
-from ...build.spec import BuildSpec
+from ...build.spec import BuildSpec, without_state
 from ...runtime.engine import Engine
 from ...runtime.signature import Signature
 from ...schema import Model
 from ...system import cuda
 from ...system.backend import load_backend
-from ..report.findings import Run
+from ..report.findings import Run, RunnerName
 from ..simulation import Simulation
 from .stages import Stages
 from .trial import Stacked, Trial
@@ -32,6 +34,8 @@ def options_for(engine: Engine | None, options: BuildOptions) -> BuildOptions:
 class Networks:
     def __init__(self, model: Model, inputs: Stacked | None, options: BuildOptions, engine: Engine | None) -> None:
         self._engine, self._spec = engine, None
+        self._source_model, self._options = model, options
+        self._runners: dict[str, Any] = {}  # kept from trial to trial
         self.why_none = _why_no_tensorrt(options)
         examples = None if inputs is None else tuple(x[0] for x in inputs)
         if self.why_none:
@@ -42,6 +46,10 @@ class Networks:
             _check_same_model(info.signature, spec.signature)
             spec = replace(spec, ranges=info.signature.ranges)  # so that the simulated network is the engine's
         self._spec, self.model, self.signature = spec, spec.model, spec.signature
+
+    def without_state(self, inputs: Stacked) -> Stacked:
+        """The source's inputs, apart from those that the build carries from call to call."""
+        return without_state(self._source_model, inputs, self._options) or inputs
 
     def compare(self, stages: Stages, trial: Trial) -> tuple[Run, Run]:
         spec = self._spec
@@ -54,13 +62,25 @@ class Networks:
         def built(model: Model) -> Engine:
             return build_plans(replace(spec, model=model))
 
-        stages.compare_with_reference("simulation", trial, simulated(spec.model), simulated)
+        def compare(name: RunnerName, first: Callable[[], Any], make_runner: Callable[[Model], Any]) -> None:
+            if name not in self._runners:
+                self._runners[name] = first()
+            stages.compare_with_reference(name, trial, self._runners[name], make_runner)
+
+        compare("simulation", lambda: simulated(spec.model), simulated)
         simulation = Run("simulation", True, f"the network for {spec.backend}, evaluated in NumPy on the CPU")
-        if reason := cuda.why_no_gpu():
+        if reason := why_not_run(spec):
             return simulation, Run("gpu", False, reason)
         # A stream starts from a zero state, and leaves that of the user's engine alone.
-        stages.compare_with_reference("gpu", trial, (self._engine or built(spec.model)).stream(), built)
+        compare("gpu", lambda: (self._engine or built(spec.model)).stream(), built)
         return simulation, Run("gpu", True, str(cuda.current_gpu()))
+
+
+def why_not_run(spec: BuildSpec) -> str | None:
+    """Why an engine of this spec cannot run on this machine, if it cannot."""
+    if reason := cuda.why_no_gpu():
+        return reason
+    return None if spec.targets.include(gpu := cuda.current_gpu()) else f"it is built for other GPUs than this {gpu}"
 
 
 def _why_no_tensorrt(options: BuildOptions) -> str:

@@ -14,7 +14,7 @@ from ...schema.base import NDArray
 from ..frameworks import framework_failures
 from ..frameworks.runner import FP32_BITS, CannotRun, SourceFailed, SourceRunner
 from ..report.findings import Difference
-from .drawing import A_FULL_ROW, NO_FULL_ROW, Style, draw
+from .drawing import A_FULL_ROW, CHUNKS, LOUD, NO_FULL_ROW, Style, draw, like_examples
 from .errors import TOLERANCES
 from .noise import is_undecided, judged
 from .sizes import is_batch, small_sizes
@@ -23,7 +23,6 @@ from .trial import Stacked, Trial, stacked
 MANY_CALLS = 64
 _ORDER = (0, 1, 1, 0, *np.random.default_rng(0).integers(0, 2, MANY_CALLS - 4))  # in which two inputs take turns
 _FEW_CALLS = 4
-_LOUD = Style(scale=30)  # saturates the gates, so that a chaotic layer follows its input
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Sampler:
     """`examples` are one call's. They give the values of scalars, such as flags, which no shape would suggest."""
 
     def __init__(self, model: Model, runner: SourceRunner, examples: Sequence[NDArray] | None) -> None:
-        self._model, self._runner, self._examples = model, runner, examples
+        self._model, self.runner, self._examples = model, runner, examples
         self._signature = Signature.of(model)
         self.rejection: CannotRun = SourceFailed("no sizes were found that suit it")
 
@@ -102,7 +101,7 @@ class Sampler:
         """Drawn inputs at two small sizes, and the examples if the source takes neither or they decide nothing."""
         decided = False
         all_sizes = small_sizes(self._model, self._signature)
-        has_variants = self._runner.may_remember or (len(all_sizes) > 1 and not all(map(is_batch, all_sizes[0])))
+        has_variants = self.runner.may_remember or (len(all_sizes) > 1 and not all(map(is_batch, all_sizes[0])))
         for index, sizes in enumerate((all_sizes * 2)[: 1 + has_variants]):
             sample = self.drawn(sizes, A_FULL_ROW if index else (*NO_FULL_ROW, *A_FULL_ROW), in_a_row=not decided)
             if sample:
@@ -124,7 +123,7 @@ class Sampler:
             if sizes not in all_sizes:
                 yield self.drawn(sizes, A_FULL_ROW, in_a_row=True)
             yield self._first_accepted([[np.stack([x, x]) for x in self._examples]], in_a_row=True)
-        yield from (self.drawn(sizes, [_LOUD], in_a_row=True) for sizes in all_sizes[:1])
+        yield from (self.drawn(sizes, [LOUD], in_a_row=True) for sizes in all_sizes[:1])
 
     def _with_flags_turned(self, sizes: Mapping[str, int]) -> Iterator[Sample]:
         for position, port in enumerate(self._signature.user_inputs):
@@ -133,17 +132,20 @@ class Sampler:
                 turned = ([~x if index == position else x for index, x in enumerate(inputs)] for inputs in draws)
                 yield from filter(None, [self._first_accepted(turned, in_a_row=False)])
 
-    def drawn(self, sizes: Mapping[str, int], styles: Iterable[Style], *, in_a_row: bool) -> Sample | None:
-        return self._first_accepted((self._draw(sizes, style) for style in styles), in_a_row=in_a_row)
+    def drawn(
+        self, sizes: Mapping[str, int], styles: Iterable[Style], *, in_a_row: bool = False, seed: int = 0
+    ) -> Sample | None:
+        """The first style that the source accepts. `in_a_row` asks for several calls, if it could remember them."""
+        return self._first_accepted((self._draw(sizes, style, seed) for style in styles), in_a_row=in_a_row)
 
-    def _draw(self, sizes: Mapping[str, int], style: Style) -> Stacked:
-        inputs = draw(self._model, self._signature, sizes, style, 2)
+    def _draw(self, sizes: Mapping[str, int], style: Style, seed: int = 0) -> Stacked:
+        inputs = draw(self._model, self._signature, sizes, style, 2, seed)
         return like_examples(inputs, self._examples)
 
     def _first_accepted(self, draws: Iterable[Stacked], *, in_a_row: bool) -> Sample | None:
         """Each draw holds two calls."""
-        remembers = in_a_row and self._runner.may_remember
-        count = _FEW_CALLS if remembers else 2 if self._model.state_count else 1
+        remembers = in_a_row and self.runner.may_remember
+        count = _FEW_CALLS if remembers else CHUNKS if self._model.state_count else 1
         tried: list[Stacked] = []
         for inputs in draws:
             if any(all(map(np.array_equal, inputs, earlier)) for earlier in tried):
@@ -163,15 +165,4 @@ class Sampler:
             trial = Trial(self._model, [x[list(_ORDER[:count])] for x in inputs], self._signature)
         except Error as error:  # examples stand for shapes and types, and may hold any values
             raise SourceFailed(str(error)) from error
-        return Sample.of(trial, self._runner)
-
-
-def like_examples(inputs: Stacked, examples: Sequence[NDArray] | None) -> Stacked:
-    """Drawn inputs with the examples' scalars, and with integers that fit the examples' types."""
-
-    def like(x: NDArray, example: NDArray) -> NDArray:
-        if not example.ndim:
-            return np.full_like(x, example)
-        return np.minimum(x, min(np.iinfo(example.dtype).max, 2**31 - 1)) if example.dtype.kind in "iu" else x
-
-    return list(map(like, inputs, examples)) if examples and len(examples) == len(inputs) else inputs
+        return Sample.of(trial, self.runner)

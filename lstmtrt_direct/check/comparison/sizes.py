@@ -14,6 +14,10 @@ _FEW_STEPS = 5
 _MOST_STEPS = 256
 _INNER_STEPS = 3  # to be left after strides and pooling, so that a recurrence shows
 _NEARBY = 12
+_BESIDE_AN_END = 8
+# What a trial at the end of a range may take, unless the usual sizes take more.
+_MOST_ENTRIES = 1 << 24
+_LONGEST_LOOP = 2048
 
 
 def is_batch(axis: str) -> bool:
@@ -28,6 +32,33 @@ def usual_sizes(signature: Signature) -> AxisSizes:
         for axis, (low, size, high) in signature.ranges.items()
     }
     return quick if _holds(signature, quick) else usual
+
+
+def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], AxisSizes]:
+    """Every axis at its least, and each at its greatest. Also the axes that had to stop short of that, and where."""
+    ranges, usual = signature.ranges, usual_sizes(signature)
+    least, greatest = ({axis: each[end] for axis, each in ranges.items()} for end in (0, 2))
+    if least == greatest:
+        return [], {}
+    types = model.types()
+    entries = {dims.product(each.shape) for each in types.values()}
+    steps = {node.op.time_size([types[value] for value in node.inputs]) or 0 for node in model.graph.nodes}
+
+    def affordable(sizes: AxisSizes) -> bool:
+        return all(
+            max(_at(each, sizes) for each in counts) <= max(limit, *(_at(each, usual) for each in counts))
+            for counts, limit in ((entries, _MOST_ENTRIES), (steps, _LONGEST_LOOP))
+        )
+
+    modest = {axis: max(min(size, _BESIDE_AN_END), least[axis]) for axis, size in usual.items()}
+    ends, too_large = [least], {}
+    for axis in (axis for axis in ranges if least[axis] < greatest[axis]):
+        tops = [greatest[axis] >> halvings for halvings in range((greatest[axis] // usual[axis]).bit_length())]
+        tried = ({**others, axis: top} for top in tops for others in (modest, least, usual, greatest))
+        sizes = next((each for each in tried if _holds(signature, each) and affordable(each)), usual)
+        ends += [sizes] if sizes not in ends else []
+        too_large |= {axis: sizes[axis]} if sizes[axis] < greatest[axis] else {}
+    return ends, too_large
 
 
 def small_sizes(model: Model, signature: Signature) -> list[AxisSizes]:

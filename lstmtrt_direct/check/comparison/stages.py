@@ -12,9 +12,11 @@ from ..diagnosis import rounding
 from ..diagnosis.overflow import fp16_overflow
 from ..diagnosis.search import Effort, diagnose
 from ..frameworks.runner import SourceRunner
-from ..report.findings import Cause, Comparison, RunnerName
+from ..report.findings import Cause, Comparison, Difference, RunnerName
 from .errors import TOLERANCES, differences
 from .locating import locate, locate_in_runner
+from .noise import is_undecided, judged
+from .sampling import Sample
 from .trial import Stacked, Trial
 
 _TITLES = {"simulation": "Simulated network (on the CPU) and reference", "gpu": "GPU engine and reference"}
@@ -28,43 +30,80 @@ class Stages:
     causes: list[Cause] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def compare_with_source(self, trial: Trial, expected: Stacked, source: SourceRunner | None) -> None:
+    def compare_with_source(self, sample: Sample) -> None:
+        if not self._differs("reference"):
+            self._add(self._explained(sample.trial, sample.expected, sample.differences, sample.runner))
+
+    def compare_with_given(self, trial: Trial, expected: Stacked) -> None:
+        self._add(self._explained(trial, expected, judged(trial, trial.reference, expected, TOLERANCES["fp32"]), None))
+
+    def _explained(
+        self, trial: Trial, expected: Stacked, outputs: tuple[Difference, ...], source: SourceRunner | None
+    ) -> Comparison:
         """Always to fp32's tolerance, so that a low precision cannot hide a wrong convention."""
-
-        def compared(tolerance: float) -> Comparison:
-            title = f"Reference and {'source' if source else 'given outputs'}"
+        title = f"Reference and {'source' if source else 'given outputs'}"
+        comparison = Comparison("reference", "source", title, TOLERANCES["fp32"], outputs, inputs=str(trial))
+        if comparison.ok:
+            return comparison
+        causes, effort = diagnose(trial, expected)
+        only_rounding = len(causes) == 1 and causes[0].kind in rounding.KINDS
+        if only_rounding:
+            tolerance = TOLERANCES[self.precision]
             outputs = differences(trial, trial.reference, expected, tolerance)
-            return Comparison("reference", "source", title, tolerance, outputs)
-
-        comparison = compared(TOLERANCES["fp32"])
-        if not comparison.ok:
-            causes, effort = diagnose(trial, expected)
-            only_rounding = len(causes) == 1 and causes[0].kind in rounding.KINDS
-            if only_rounding and (allowing_for_it := compared(TOLERANCES[self.precision])).ok:
-                self.notes.append(
-                    f"The expected outputs are rounded, so they are held to {self.precision}'s tolerance."
-                )
-                comparison = allowing_for_it
-            else:
-                self.causes += causes
-                self.notes += [] if causes else _without_a_cause(effort, comparison)
-                if not only_rounding:
-                    location = locate(trial, expected, source, comparison.tolerance)
-                    comparison = replace(comparison, first_difference=location)
-        self.comparisons.append(comparison)
+            if all(each.ok for each in outputs):
+                self._note(f"The expected outputs are rounded, so they are held to {self.precision}'s tolerance.")
+                return replace(comparison, tolerance=tolerance, outputs=outputs)
+        self.causes += causes
+        self.notes += [] if causes else _without_a_cause(effort, comparison)
+        if only_rounding:
+            return comparison
+        return replace(comparison, first_difference=locate(trial, expected, source, comparison.tolerance))
 
     def compare_with_reference(
         self, name: RunnerName, trial: Trial, runner: Any, make_runner: Callable[[Model], Any]
     ) -> None:
-        got, tolerance = trial.run(runner), TOLERANCES[self.precision]
-        outputs = differences(trial, got, trial.reference, tolerance)
-        comparison = Comparison(name, "reference", _TITLES[name], tolerance, outputs)
+        if self._differs(name):
+            return
+        reference, tolerance = trial.reference, TOLERANCES[self.precision]  # first, as it needs the most memory
+        runner.reset()
+        got = trial.run(runner)
+        outputs = judged(trial, got, reference, tolerance)
+        comparison = Comparison(name, "reference", _TITLES[name], tolerance, outputs, inputs=str(trial))
         if not comparison.ok:
             if self.precision == "fp16" and (cause := fp16_overflow(trial, got)) and cause not in self.causes:
                 self.causes.append(cause)
             with suppress(Error):  # the difference stands, even if the network with extra outputs cannot be built
                 comparison = replace(comparison, first_difference=locate_in_runner(trial, make_runner, tolerance))
-        self.comparisons.append(comparison)
+        self._add(comparison)
+
+    def _add(self, new: Comparison) -> None:
+        """One trial stands for each runner: the first that differs, or else the first that decides anything."""
+        if is_undecided(new.outputs):
+            self._note(
+                f"On {new.inputs}, rounding alone changes the outputs beyond recognition, as in a chaotic layer. "
+                "No two implementations will agree on such inputs."
+            )
+        old = self._of(new.runner)
+        if old is None:
+            self.comparisons.insert(0 if new.against == "source" else len(self.comparisons), new)
+        elif not new.ok or is_undecided(old.outputs):
+            self.comparisons[self.comparisons.index(old)] = new
+
+    def _of(self, runner: RunnerName) -> Comparison | None:
+        return next((each for each in self.comparisons if each.runner == runner), None)
+
+    def _differs(self, runner: RunnerName) -> bool:
+        return (found := self._of(runner)) is not None and not found.ok
+
+    def _note(self, text: str) -> None:
+        self.notes += [] if text in self.notes else [text]
+
+    def is_decided(self, runner: RunnerName) -> bool:
+        return (found := self._of(runner)) is not None and not is_undecided(found.outputs)
+
+    @property
+    def is_undecided(self) -> bool:
+        return any(is_undecided(each.outputs) for each in self.comparisons)
 
     def judge_precision(self) -> None:
         networks = [each for each in self.comparisons if each.against == "reference"]

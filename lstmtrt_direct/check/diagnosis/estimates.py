@@ -26,6 +26,7 @@ class Unknown:
     sites: Sequence[Site]
     make: Callable[[Sequence[Site], float], Mistake]
     guesses: Sequence[float]
+    common: bool = True  # worth trying in every pair
     is_local: bool = False
 
     def at(self, value: float) -> Mistake:
@@ -41,11 +42,10 @@ def unknowns(trial: Trial) -> Iterator[Unknown]:
     if lstms:
         own = lstms[0].cell.conventions.forget_bias
         yield Unknown(lstms, _forget_bias, [own - 1, own + 1, own + 3, own - 3, own + 6])
-    from_tf = [site for site in lstms if _takes_facts(site.cell)]
-    projected = [site for site in from_tf if site.cell.projection is not None]
-    for sites, field, fact in ((from_tf, "cell_clip", "cell_clip"), (projected, "projection_clip", "proj_clip")):
+    projected = [site for site in lstms if site.cell.projection is not None]
+    for sites, field, fact in ((lstms, "cell_clip", "cell_clip"), (projected, "projection_clip", "proj_clip")):
         if sites:
-            yield Unknown(sites, partial(_clip, field, fact), [0.3, 1, 0.1, 3, 10])
+            yield Unknown(sites, partial(_clip, field, fact), [0.3, 1, 0.1, 3, 10], _takes_facts(sites[0].cell))
 
 
 def _takes_facts(cell: Cell) -> bool:
@@ -77,11 +77,14 @@ def _forget_bias(sites: Sequence[Site], value: float) -> Mistake:
 
 
 def _clip(field: str, fact: str, sites: Sequence[Site], value: float) -> Mistake:
+    fix = "This source never clips. Clip nothing in a port."
+    if _takes_facts(sites[0].cell):
+        fix = f"{_stating(fact, value)} If they come from a port, have it clip as the model does."
     return Mistake(
         fact,
         f"The {fact} should be about {value:g} to give the expected outputs, where the model has "
         f"{getattr(sites[0].cell, field) or 'none'}.",
-        f"{_stating(fact, value)} If they come from a port, have it clip as the model does.",
+        fix,
         cell_edits(sites, partial(changed, **{field: max(value, 0)})),
     )
 

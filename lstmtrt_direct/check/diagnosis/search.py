@@ -74,7 +74,7 @@ class _Search:
         everywhere = known_mistakes(self._trial)
         estimated = list(unknowns(self._trial))
         singles: list[Mistake | Unknown] = [*estimated[:1], *everywhere, *estimated[1:]]
-        common = [each for each in singles if isinstance(each, Unknown) or each.common]
+        common = [each for each in singles if each.common]
         slow = [each for each in everywhere if each.needs_whole_batch]
         # Cheap and likely candidates come first, since a large model gets only a hundred tries or so.
         rounds: list[Callable[[], Iterable[Candidate]]] = [
@@ -166,7 +166,12 @@ class _Search:
         if all(y.dtype.kind != "f" for y in self._trial.reference):  # an id that matches is worth about a digit
             return distinct > 2 and differing.sum() >= _LEAST_DIGITS
         values = distinct - sum(mistake.value is not None for mistake in attempt.mistakes)
-        return bool(gain >= _LEAST_GAIN and values > 1 and values * np.log10(gain) >= _LEAST_DIGITS)
+        return bool(
+            gain >= _LEAST_GAIN
+            and values > 1
+            and not _are_labels(self._expected)
+            and values * np.log10(gain) >= _LEAST_DIGITS
+        )
 
     def _with_rounding(self) -> tuple[Mistake, ...]:
         """The closest attempt, or no mistake at all, with a rounding that accounts for what is left."""
@@ -184,6 +189,12 @@ class _Search:
             if rounded is not None and rounding.is_like(error, error - rounded, in_fp16=in_fp16):
                 return each
         return None
+
+
+def _are_labels(expected: Stacked) -> bool:
+    """Whole numbers, or two values again and again. Any mistake that saturates the outputs would reproduce those."""
+    floats = [y for y in expected if y.dtype.kind == "f"]
+    return all((y == np.round(y)).all() or (y.size > 2 and len(np.unique(y)) <= 2) for y in floats)
 
 
 def _orders(a: Mistake | Unknown, b: Mistake | Unknown) -> Iterator[Candidate]:

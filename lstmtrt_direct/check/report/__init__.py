@@ -22,7 +22,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether every comparison that ran is within its tolerance."""
+        """Whether every comparison is within its tolerance, and neither the source nor a given engine failed to run."""
         return self._findings.ok
 
     def to_dict(self) -> dict[str, Any]:

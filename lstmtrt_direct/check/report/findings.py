@@ -71,6 +71,7 @@ class Comparison:
     tolerance: float
     outputs: tuple[Difference, ...]
     first_difference: Location | None = None
+    inputs: str = ""  # of the one trial that is shown
 
     @property
     def ok(self) -> bool:
@@ -78,7 +79,8 @@ class Comparison:
 
     @property
     def heading(self) -> str:
-        return f"{self.title}: {'agree' if self.ok else 'DIFFER'} (tolerance {self.tolerance:g})"
+        verdict = f"{self.title}: {'agree' if self.ok else 'DIFFER'} (tolerance {self.tolerance:g})"
+        return verdict if self.ok or not self.inputs else f"{verdict} on {self.inputs}"
 
     @property
     def curves(self) -> list[tuple[str, tuple[float, ...]]]:
@@ -110,19 +112,27 @@ class Findings:
     comparisons: tuple[Comparison, ...]
     causes: tuple[Cause, ...]
     notes: tuple[str, ...]
+    unverified: str = ""  # why the comparisons prove nothing, though none of them failed
 
     @property
     def ok(self) -> bool:
-        return all(comparison.ok for comparison in self.comparisons)
+        return not (self.differs or self.unverified)
+
+    @property
+    def differs(self) -> bool:
+        return not all(comparison.ok for comparison in self.comparisons)
 
     @property
     def verdict(self) -> str:
-        if not self.ok:
+        if self.differs:
             return "Outputs differ"
         compared = {runner for each in self.comparisons for runner in (each.runner, each.against)}
-        caveats = {"source": "only our own runners were compared", "gpu": "nothing ran on a GPU"}
-        missing = [caveat for runner, caveat in caveats.items() if runner not in compared]
-        return f"Outputs agree ({'; '.join(missing)})" if missing else "Outputs agree"
+        no_gpu = "" if "gpu" in compared else "nothing ran on a GPU"
+        if self.unverified:
+            return f"{'Not' if 'source' in compared else 'Source not compared, and not'} verified: {self.unverified}"
+        if "source" not in compared:
+            return f"Source not compared (only our own runners were compared, and they match{no_gpu and f'; {no_gpu}'})"
+        return f"Outputs agree ({no_gpu})" if no_gpu else "Outputs agree"
 
     @property
     def subject(self) -> str:
