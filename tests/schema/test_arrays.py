@@ -1,9 +1,12 @@
 """The array functions that the readers share, against NumPy and PyTorch, at dynamic batch and time."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.check.simulator.kernels import LAYER_KINDS
 from lstmtrt_direct.schema import Builder, arrays
 from lstmtrt_direct.schema.arrays import Complex
 from lstmtrt_direct.system.backend import Backend
@@ -174,6 +177,29 @@ def test_without_the_layers_of_later_releases(name, on, monkeypatch):
     monkeypatch.setattr(Backend, "has_cumulative", False)
     monkeypatch.setattr(Backend, "has_general_top_k", False)
     check(make_runner(on, model_of(CASES[name][0]), shapes=SHAPES, buckets=False), name)
+
+
+def test_ties_are_stable_however_the_layer_breaks_them(monkeypatch):
+    kind = LAYER_KINDS["TOPK"]
+
+    def latest_first(layer):
+        top_k = kind.make_kernel(layer)
+
+        def kernel(x, *k):
+            values, indices = top_k(x[:, ::-1], *k)
+            return values, x.shape[1] - 1 - indices
+
+        return kernel
+
+    monkeypatch.setitem(LAYER_KINDS, "TOPK", dataclasses.replace(kind, make_kernel=latest_first))
+    check(lt.simulate(model_of(CASES["sorting with ties"][0]), shapes=SHAPES), "sorting with ties")
+
+
+def test_tensorrt_builds_a_sort_of_more_than_its_layer_takes():
+    engine = lt.build_engine(
+        model_of(lambda x: [arrays.argsort(x)], (2, "time")), shapes={"time": (1, 9, 5000)}, buckets=False
+    )
+    assert len(engine._plan.content) > 1000
 
 
 @pytest.mark.parametrize("name", ["running sums", "sorting with ties", "short-time transforms"])

@@ -7,6 +7,7 @@ import numpy as np
 from ..._errors import Unsupported
 from ...schema import Value, compose, dims, ops
 from ..network import Network
+from ..ops.ordering import top_k_layer
 from .stepper import Stepper
 
 _WIDEST_BEAM = 3840  # TensorRT's bound on a top-k layer
@@ -81,18 +82,12 @@ def _best(net: Network, candidates: Value) -> tuple[Value, Value]:
     """The best `beam` of (batch, beam, vocabulary) candidates, and their flat indices."""
     batch, (width, vocabulary) = candidates.shape[0], map(dims.fixed, candidates.shape[1:])
     if vocabulary < max(_LARGE_VOCABULARY, width):
-        return _top_k(net, candidates.reshape(batch, -1), width)
-    finalists, tokens = (each.reshape(batch, -1) for each in _top_k(net, candidates.reshape(-1, vocabulary), width))
-    scores, places = _top_k(net, finalists, width)
-    return scores, places // width * vocabulary + tokens.take_along(places, 1)
-
-
-def _top_k(net: Network, x: Value, k: int) -> tuple[Value, Value]:
-    layer = net.definition.add_topk(net.tensor(x, "float32"), net.trt.TopKOperation.MAX, k, 1 << 1)
-    values = x.type.shaped(x.shape[0], k)
-    return net.result(layer, values, "float32"), net.result(
-        layer, values.model_copy(update={"kind": "int"}), "int32", 1
+        return top_k_layer(net, candidates.reshape(batch, -1), width)
+    finalists, tokens = (
+        each.reshape(batch, -1) for each in top_k_layer(net, candidates.reshape(-1, vocabulary), width)
     )
+    scores, places = top_k_layer(net, finalists, width)
+    return scores, places // width * vocabulary + tokens.take_along(places, 1)
 
 
 def _back_track(net: Network, tokens: Value, parents: Value, counts: Value) -> Value:
