@@ -2,6 +2,7 @@
 
 import json
 import logging
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import lstmtrt_direct as lt
 from lstmtrt_direct.api.building import prepare_build
 from lstmtrt_direct.build.buckets import bucket_specs, default_lengths
 from lstmtrt_direct.passes.bucketing import bucketed
-from lstmtrt_direct.schema import Builder
+from lstmtrt_direct.schema import Builder, dims
 from tests.emit.test_scan import leaky, leaky_model, sequence
 from tests.models import random_stacks, stack_model
 from tests.programs import PROGRAMS, program_case, program_model
@@ -74,6 +75,24 @@ def test_a_reshape_may_mix_padded_axes():
     model = model_of(lambda x: [(x @ x.swap(1, 2)).reshape(x.shape[0], -1).softmax()])
     x = np.random.default_rng(0).standard_normal((2, 5, 6), "float32")
     assert_starts_with(lt.simulate(bucketed(model, "time", LENGTH))(padded(x, 1), [5]), lt.reference(model)(x))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_regrouping_of_axes(seed):
+    """The factors of x's size, shuffled and grouped in a new way twice over."""
+    rng = np.random.default_rng(seed)
+
+    def regrouped(x, time):
+        factors = [(2, 2, 3, time, 1, 1)[at] for at in rng.permutation(6)]
+        edges = [0, *sorted(rng.choice(range(1, 6), rng.integers(4), replace=False)), 6]
+        y = x.reshape(*(dims.product(factors[start:end]) for start, end in pairwise(edges)))
+        return y.transpose(*rng.permutation(y.rank)).softmax(rng.integers(y.rank))
+
+    model = model_of(lambda x: [regrouped(regrouped(x, x.shape[1]), x.shape[1])], (2, "time", 6))
+    x = rng.standard_normal((2, 5, 6), "float32")
+    with np.errstate(all="ignore"):
+        got = lt.reference(bucketed(model, "time", LENGTH))(padded(x, 1), [5])
+    assert_starts_with(got, lt.reference(model)(x))
 
 
 @pytest.mark.gpu

@@ -22,7 +22,7 @@ _TYPE_NUMBERS |= {"DT_FLOAT": 1, "DT_DOUBLE": 2, "DT_HALF": 19}
 
 
 class _JsonNode(TfNode):
-    def attr(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def attr(self, name: str, *default: Any) -> Any:
         if not self.attributes.get(name):
             return TfNode(self.name, self.op, (), (), 0, {}).attr(name, *default)
         ((field, value),) = self.attributes[name].items()

@@ -71,7 +71,7 @@ def _rounding(name: UnaryName) -> Formula:
     return lambda x: x.unary(name) if x.kind == "float" else x
 
 
-_log, _sqrt, _sin, _cos = map(_of_floats, ("log", "sqrt", "sin", "cos"))
+_log, _sqrt, _sin, _cos = _of_floats("log"), _of_floats("sqrt"), _of_floats("sin"), _of_floats("cos")
 
 ELEMENTWISE: dict[str, Formula] = {
     "abs": lambda x: x.unary("abs"),

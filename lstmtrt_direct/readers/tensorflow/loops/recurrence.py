@@ -117,7 +117,8 @@ class Recurrence:
             if any(op.follow(types, position, 0) != 0 for position in rows):
                 raise Unsupported("its step mixes the rows of the batch, of which some may have ended")
         inputs = [self._sequences.get(each, each) for each in value.inputs]
-        result = op and lifted(op, inputs, [each in self._sequences for each in value.inputs], self._steps)
+        has_time = [each in self._sequences for each in value.inputs]
+        result = lifted(op, inputs, has_time, self._steps) if op else None
         if result is None:
             raise Unsupported(f"its step has a {type(op).__name__}, which cannot be applied to all the steps at once")
         return result

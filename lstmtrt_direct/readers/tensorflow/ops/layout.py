@@ -1,5 +1,7 @@
 """Ops that rearrange entries."""
 
+from typing import Any
+
 from ...._errors import Error, Unsupported
 from ...._limits import MAX_NODES, check_limit
 from ....schema import Value, arrays, compose
@@ -93,7 +95,7 @@ def broadcast_to(call: Call, x: Value, shape: Value) -> Value:
 
 @translates("Pad", "PadV2", "MirrorPad")
 def pad(call: Call, x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    mode = call.attr("mode", "REFLECT").lower() if call.node.op == "MirrorPad" else "constant"
+    mode: Any = call.attr("mode", "REFLECT").lower() if call.node.op == "MirrorPad" else "constant"
     number = 0.0 if fill is None else uniform(fill)
     if number is None:
         raise Unsupported("the value to pad with must be a constant")
