@@ -11,14 +11,15 @@ import numpy as np
 
 from .. import __version__
 from .._errors import Error
+from ..build.plans import build_plans
 from ..runtime.compatibility import gpu_refusal
 from ..schema import Builder, Cell, Model, compose
 from ..system import cuda
 from ..system.backend import BACKENDS, load_backend
-from .building import build_engine
+from .building import prepare_build
 from .cpu_runners import reference
 
-_FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "matplotlib", "cuda-bindings")
+_FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "matplotlib", "numpy", "cuda-bindings")
 _TOLERANCE = 1e-4
 
 
@@ -33,8 +34,9 @@ def survey() -> dict[str, Any]:
     }
     found = {
         "lstmtrt_direct": __version__,
-        "Python": platform.python_version(),
-        "GPU": None if cuda.why_no_gpu() else f"{(gpu := cuda.current_gpu())}, CUDA {gpu.cuda_version}",
+        "Python": f"{platform.python_version()} on {platform.platform()}",
+        "GPU": None if cuda.why_no_gpu() else str(cuda.current_gpu()),
+        "NVIDIA driver": None if cuda.why_no_gpu() else f"for CUDA {cuda.current_gpu().cuda_version}",
         **{str(name): _tensorrt_version(name) for name in BACKENDS},
         **{name: _version(name) for name in _FRAMEWORKS},
     }
@@ -55,7 +57,7 @@ def _needs(module: str, extra: str) -> str:
 
 
 def _try_building() -> str:
-    build_engine(_small_lstm())
+    build_plans(prepare_build(_small_lstm(), None, {}))
     return f"built a small LSTM with {load_backend()}"
 
 
@@ -67,7 +69,7 @@ def _try_running() -> str:
         raise Error(refusal)
     model = _small_lstm()
     x = np.random.default_rng(0).standard_normal([int(str(size)) for size in model.inputs[0].shape])
-    error = np.abs(build_engine(model)(x) - reference(model)(x)).max()
+    error = np.abs(build_plans(prepare_build(model, None, {}))(x) - reference(model)(x)).max()
     if not error <= _TOLERANCE:
         raise Error(f"a small LSTM ran, but its outputs are off by {error:.1e}; try another release of TensorRT")
     return f"a small LSTM ran on the GPU, within {error:.1e} of the reference"

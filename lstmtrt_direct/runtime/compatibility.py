@@ -5,6 +5,7 @@ import re
 from ..system.backend import Backend
 from ..system.cuda import Gpu
 from ..system.gpu_names import TURING
+from ..system.installing import driver_refusal
 from .plan import PlanInfo
 
 _DATA_CENTRE = ("8.0", "9.0", "10.0", "10.3")  # compute capabilities
@@ -25,7 +26,7 @@ def gpu_refusal(backend: Backend, gpu: Gpu) -> str | None:
             f"{backend} refuses data-centre GPUs such as this {gpu}. Install tensorrt-rtx==1.5.0.114, which runs on "
             "them, or TensorRT itself, and build again"
         )
-    return None
+    return driver_refusal(backend.name, gpu)
 
 
 def load_refusal(info: PlanInfo | None, backend: Backend, gpu: Gpu) -> str:

@@ -136,6 +136,11 @@ def _send_output_to(log: Path) -> None:
     with log.open("wb") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
+    # On Windows the old streams go on writing as if to a console, which fails now that they lead to a file.
+    sys.stdout, sys.stderr = (
+        open(stream.fileno(), "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+        for stream in (sys.stdout, sys.stderr)
+    )
     faulthandler.enable()
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from ....schema.base import NDArray
 
 _WORKER = Path(__file__).resolve().with_name("hdf5_worker.py")
 _BYTES_PER_SECOND = 1 << 20  # far below what a sound file needs
+# Windows cannot limit the worker's processor time, so there it is held to the clock, which a busy machine stretches.
+_CLOCK_MARGIN = 10
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,17 @@ def load(source: Path | bytes) -> Contents:
 def _run_worker(source: Path | bytes) -> bytes:
     content, paths = (source, []) if isinstance(source, bytes) else (b"", [source])
     seconds = 3 + (len(content) + sum(path.stat().st_size for path in paths)) / _BYTES_PER_SECOND
-    result = subprocess.run(
-        [sys.executable, str(_WORKER), str(seconds), *map(str, paths)],
-        input=content,
-        capture_output=True,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-        check=False,
-    )
+    try:
+        result = subprocess.run(
+            [sys.executable, str(_WORKER), str(seconds), *map(str, paths)],
+            input=content,
+            capture_output=True,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            check=False,
+            timeout=None if hasattr(signal, "setitimer") else _CLOCK_MARGIN * seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise _damaged("the HDF5 library hung on it") from None
     if result.returncode == 1:  # how Python itself fails, say without h5py
         raise Error(f"cannot read HDF5: {result.stderr.decode(errors='replace').strip().rpartition(os.linesep)[2]}")
     if result.returncode:
