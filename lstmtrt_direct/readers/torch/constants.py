@@ -96,6 +96,8 @@ class Constants:
 
 def mapped(item: Any, change: Callable[[Any], Any]) -> Any:
     """Lists, tuples and dicts, rebuilt around their changed leaves."""
+    if hasattr(type(item), "mapped"):  # a list of open length
+        return item.mapped(change)
     if isinstance(item, dict):
         return {key: mapped(part, change) for key, part in item.items()}
     if isinstance(item, list | tuple):

@@ -16,6 +16,7 @@ from .aten.types import wrapped_around
 from .complex_tensor import REAL_OF, ComplexTensor
 from .constants import Constants, dtype_name, has_tag, leaves, mapped, may_return_view, real_tensor, to_array
 from .context import Context
+from .loops.lists import intercepted
 from .ratio import Ratio
 from .registry import REGISTERED, qualified
 from .size import Size, as_python
@@ -56,6 +57,8 @@ class Dispatcher:
             if not _takes_float_tensors(name):
                 args, kwargs = mapped((args, dict(kwargs)), lambda each: float(each) if type(each) is Ratio else each)
             args, kwargs = mapped((list(args), dict(kwargs)), self.internal)
+            if (steps := intercepted(self, name, args, kwargs)) is not None:
+                return steps
             try:
                 result = self._translated(name, args, kwargs)
             except Unsupported as problem:

@@ -17,6 +17,7 @@ from .arguments import Parameters
 from .constants import mapped
 from .context import place_of
 from .dispatch import Dispatcher
+from .loops.python import for_statement, loops_followed
 from .script import Interpreter
 from .tensor import TracedTensor
 
@@ -48,6 +49,9 @@ class Proxy(torch.Tensor):  # type: ignore[misc]
             with torch._C.DisableTorchFunction():
                 return cls(args[0].traced, args[0].shape)
         raise Unsupported(f"{func} is called from compiled code, which cannot be followed; call it from Python")
+
+    def __iter__(self) -> Any:
+        return for_statement(self, sys._getframe(1)) or super().__iter__()
 
     def __repr__(self) -> str:
         return f"<{self.traced.dtype} tensor of shape {self.traced.shape}>"
@@ -119,7 +123,8 @@ def run_module(module: Any, parameters: Parameters, dispatcher: Dispatcher, argu
     recorder = Recorder(dispatcher)
     args, kwargs = parameters.bound([with_arrays(each, lambda _, x: recorder.outward(x)) for each in arguments])
     try:
-        with torch.no_grad(), uncompiled(), _scripts_followed(recorder), recorder:
+        loops = loops_followed(module, dispatcher, recorder.outward)
+        with torch.no_grad(), uncompiled(), _scripts_followed(recorder), loops, recorder:
             result = module(*args, **kwargs)
     except Error:
         raise

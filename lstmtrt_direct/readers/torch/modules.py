@@ -1,6 +1,6 @@
 """Live modules, ScriptModules and exported programs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from .constants import Constants
 from .dispatch import Dispatcher
 from .eager import CodeFailure, run_module
 from .exported import recorded_examples, run_exported, user_inputs
+from .loops.attempts import with_rolled_loops
 from .program import Program
 from .script import Interpreter
 from .shadowing import with_shadows
@@ -34,7 +35,7 @@ def read_module(module: Any, request: Request) -> Model:
         return _read_exported(module, request)
     if isinstance(module, torch.ScriptFunction):
         stated = request.facts(FunctionFacts, "a TorchScript function").constants
-        return _read_script(module, request, Constants({}, {}), stated)
+        return _read_script(module, request, partial(Constants, {}, {}), stated)
     if not isinstance(module, torch.nn.Module):
         raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
     facts = request.facts(ModuleFacts, "a PyTorch module")
@@ -54,8 +55,12 @@ def read_module(module: Any, request: Request) -> Model:
 def _read_eager(module: Any, parameters: Parameters, examples: Sequence[Any], why_fixed: str | None = None) -> Model:
     source = f"PyTorch module {type(module).__name__}"
     run = partial(run_module, module, parameters)
-    with borrowed_for_reading(module):
-        return Program(run, parameters.names, Constants.of(module), source, why_fixed, module).read(examples)
+
+    def read() -> Model:
+        with borrowed_for_reading(module):
+            return Program(run, parameters.names, Constants.of(module), source, why_fixed, module).read(examples)
+
+    return with_rolled_loops(read)
 
 
 def submodule_at(module: Any, path: str | None) -> Any:
@@ -88,14 +93,16 @@ def _read_script_module(module: Any, request: Request, stated: Mapping[str, Any]
     if not methods:
         raise Error(f"the TorchScript module has no forward method; {advice}")
     try:
-        return _read_script(module._c._get_method(methods[0]), request, Constants.of(module), stated)
+        return _read_script(module._c._get_method(methods[0]), request, partial(Constants.of, module), stated)
     except Error as error:
         if parts and "submodule" not in request.stated:
             error.args = (f"{error}\n({advice})",)
         raise
 
 
-def _read_script(function: Any, request: Request, constants: Constants, stated: Mapping[str, Any]) -> Model:
+def _read_script(
+    function: Any, request: Request, constants: Callable[[], Constants], stated: Mapping[str, Any]
+) -> Model:
     names = [each.name for each in function.schema.arguments[isinstance(function, torch.ScriptMethod) :]]
     if not request.given_examples:
         wanted = ", ".join(names)
@@ -107,7 +114,8 @@ def _read_script(function: Any, request: Request, constants: Constants, stated: 
     def run(dispatch: Dispatcher, given: list[Any]) -> Any:
         return Interpreter(dispatch).call(function, *parameters.bound(given))
 
-    return Program(run, parameters.names, constants, "TorchScript").read(request.given_examples)
+    examples = request.given_examples
+    return with_rolled_loops(lambda: Program(run, parameters.names, constants(), "TorchScript").read(examples))
 
 
 def _read_exported(program: Any, request: Request) -> Model:

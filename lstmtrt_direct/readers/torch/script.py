@@ -1,6 +1,7 @@
 """The front end for TorchScript: an interpreter of its graphs, in which branches and loops are taken at once."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,12 @@ import torch
 
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
+from ...schema import Dim
 from . import quantised
 from .context import place_of
 from .dispatch import Dispatcher
+from .loops.attempts import is_worth_rolling
+from .loops.rolling import loop_indices
 from .registry import REGISTERED
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
 from .table import Handler, registering
@@ -123,15 +127,29 @@ def _branch(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[
 @_structure("Loop")
 def _loop(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
     most, condition, *carried = inputs
-    with interpreter.cx.here():
-        count = interpreter.cx.fix(interpreter.dispatch.internal(most), "the code loops over it")
     (body,) = node.blocks()
+    count, goes_on = interpreter.dispatch.internal(most), next(body.outputs()).toIValue()
+    if condition is True and goes_on is True and count != sys.maxsize and is_worth_rolling(interpreter.cx, count):
+        return _rolled_loop(interpreter, node, count, carried)
+    with interpreter.cx.here():
+        count = interpreter.cx.fix(count, "the code loops over it")
     for step in range(count):
         with interpreter.cx.here():
             if not interpreter.truth(condition):
                 break
             check_limit("the number of steps of a loop", step, MAX_NODES // 10)
         condition, *carried = interpreter._block(body, [step, *carried])
+    return carried
+
+
+def _rolled_loop(interpreter: Interpreter, node: Any, count: Dim, carried: list[Any]) -> Sequence[Any]:
+    (body,) = node.blocks()
+    values, outer = interpreter._values, set(interpreter._values)
+    site, roots = (node.sourceRange(), next(body.inputs()).unique()), [carried, values, interpreter._assigned]
+    for step in loop_indices(interpreter.dispatch, site, count, lambda: roots, lambda tensor: tensor):
+        carried[:] = interpreter._block(body, [step, *carried])[1:]
+        for inner in values.keys() - outer:  # no later step can read them
+            del values[inner]
     return carried
 
 

@@ -7,11 +7,14 @@ from typing import Any, NoReturn
 
 import torch
 
+from ...schema import dims
 from .context import ModelRaises
 from .dispatch import Dispatcher
+from .loops.lists import Steps
 from .python_api import METHODS
 from .scalars import as_bool, as_number, entries
 from .shadowing import to_float, to_int
+from .size import as_python
 from .tensor import DTYPES, TracedTensor
 
 DTYPE_CODES = {
@@ -75,6 +78,22 @@ def _python(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda dispatch, *args: function(*args)
 
 
+def _method(name: str) -> Callable[..., Any]:
+    return lambda dispatch, owner, *args: getattr(owner, name)(*args)
+
+
+def _length(dispatch: Dispatcher, item: Any) -> Any:
+    if isinstance(item, Steps):
+        return item.open_length()
+    return dispatch("size", item, 0) if _is_tensor(item) else len(item)
+
+
+def _range_length(dispatch: Dispatcher, start: Any, stop: Any, step: Any) -> Any:
+    step = operator.index(step)
+    span = dispatch.internal(stop - start if step > 0 else start - stop)
+    return max(as_python(dispatch.cx, dims.ceil_divide(span, abs(step))), 0)
+
+
 def _dtype(dispatch: Dispatcher, x: Any) -> str:
     return str(dispatch.internal(x).dtype)
 
@@ -96,7 +115,7 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("item", "ScalarImplicit"), _number),
     **dict.fromkeys(("Int", "IntImplicit"), _integer),
     **dict.fromkeys(("Float", "FloatImplicit"), _float),
-    **{name: _python(getattr(list, name)) for name in ("append", "extend", "insert", "reverse")},
+    **{name: _method(name) for name in ("append", "extend", "insert", "reverse")},
     "Bool": lambda dispatch, x: as_bool(dispatch.cx, dispatch.internal(x)) if _is_tensor(x) else bool(x),
     "equal": lambda dispatch, a, b: METHODS["equal"](dispatch, a, b),
     "allclose": lambda dispatch, *args: METHODS["allclose"](dispatch, *args),
@@ -107,7 +126,7 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     "__is__": _python(operator.is_),
     "__isnot__": _python(operator.is_not),
     "__not__": _python(operator.not_),
-    "__range_length": _python(lambda start, stop, step: len(range(start, stop, step))),
+    "__range_length": _range_length,
     "_set_item": _python(operator.setitem),
     "data": lambda dispatch, x: dispatch("detach", x),
     "device": _python(lambda _: torch.device("cpu")),
@@ -119,8 +138,8 @@ OF_ANYTHING: dict[str, Callable[..., Any]] = {
     "items": _python(lambda mapping: list(mapping.items())),
     "keys": _python(list),
     "layout": _python(lambda _: 0),
-    "len": lambda dispatch, item: dispatch("size", item, 0) if _is_tensor(item) else len(item),
-    "list": _python(list),
+    "len": _length,
+    "list": _python(lambda items: items.copy() if isinstance(items, Steps) else list(items)),
     "pop": _python(lambda items, *args: items.pop(*args)),
     "shape": lambda dispatch, x: dispatch("size", x),
     "str": _python(str),

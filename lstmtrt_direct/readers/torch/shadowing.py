@@ -10,13 +10,13 @@ and the read starts again. The stand-ins treat every other argument as the origi
 import dis
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,13 +64,22 @@ def with_shadows(read: Callable[[], T]) -> T:
 
 def shadow_the_caller() -> None:
     """Called before an axis is fixed. Starts the read again if a stand-in may keep the axis open."""
-    wanted, frame = _wanted.get(), inspect.currentframe()
+    frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(_RELAYS):
         frame = frame.f_back
-    if wanted is None or frame is None:
-        return
-    found = dict([*_builtins(frame), *_constructors(frame), *_caches(frame)])
-    if new := {key: item for key, item in found.items() if key not in wanted}:
+    if frame and _wanted.get() is not None:
+        _want([*_builtins(frame.f_code.co_names, frame.f_globals), *_constructors(frame), *_caches(frame)])
+
+
+def shadow_ahead(name: str, functions: Iterable[FunctionType]) -> None:
+    """Starts the read again unless those of the functions that use this builtin already see its stand-in."""
+    users = {id(each.__globals__): each.__globals__ for each in functions if name in each.__code__.co_names}
+    _want([found for namespace in users.values() if name not in namespace for found in _builtins([name], namespace)])
+
+
+def _want(found: Iterable[tuple[tuple[int, str], tuple[Any, Any]]]) -> None:
+    wanted = _wanted.get()
+    if wanted is not None and (new := {key: item for key, item in found if key not in wanted}):
         wanted |= new
         raise _Restart
 
@@ -89,11 +98,10 @@ def _replace(holder: Any, name: str, item: Any) -> Any:
 Found = Iterator[tuple[tuple[int, str], tuple[Any, Any]]]
 
 
-def _builtins(frame: FrameType) -> Found:
-    namespace = frame.f_globals
-    for name, stand_in in _BUILTINS.items():
+def _builtins(names: Collection[str], namespace: dict[str, Any]) -> Found:
+    for name, stand_in in BUILTINS.items():
         is_the_files_own = name in namespace and getattr(namespace[name], "__module__", "") == namespace.get("__name__")
-        if name in frame.f_code.co_names and not is_the_files_own and not _tests_identity(namespace, name):
+        if name in names and not is_the_files_own and not _tests_identity(namespace, name):
             yield (id(namespace), name), (namespace, stand_in)
 
 
@@ -136,7 +144,7 @@ def _tests_identity(namespace: dict[str, Any], name: str) -> bool:
     return False
 
 
-class _Class:
+class ClassStandIn:
     """Passes for a class, except in what a call gives."""
 
     def __init__(self, real: Any, call: Callable[..., Any]) -> None:
@@ -163,7 +171,7 @@ class _Class:
         return hash(self._real)
 
     def __or__(self, other: Any) -> Any:
-        return self._real | (other._real if isinstance(other, _Class) else other)
+        return self._real | (other._real if isinstance(other, ClassStandIn) else other)
 
     __ror__ = __or__
 
@@ -180,7 +188,7 @@ class _Package:
 
 
 def _shadowed(item: Any) -> Any:
-    return _Package(item) if isinstance(item, ModuleType) else _Class(item, partial(_constructed, item))
+    return _Package(item) if isinstance(item, ModuleType) else ClassStandIn(item, partial(_constructed, item))
 
 
 def _is_constructor(item: Any) -> bool:
@@ -212,6 +220,8 @@ def to_float(item: Any) -> Any:
 
 
 def length(item: Any) -> Any:
+    if hasattr(type(item), "open_length"):  # a list with an entry for each step of a loop
+        return item.open_length()
     return item.size(0) if isinstance(item, torch.Tensor) and item.dim() else len(item)
 
 
@@ -225,4 +235,10 @@ def _max(*items: Any, **options: Any) -> Any:
     return largest_of(items[0]) if is_vector and not options else max(*items, **options)
 
 
-_BUILTINS = {"len": length, "max": _max, "int": _Class(int, to_int), "float": _Class(float, to_float)}
+# `loops.python` adds those that a `for` statement uses.
+BUILTINS: dict[str, Any] = {
+    "len": length,
+    "max": _max,
+    "int": ClassStandIn(int, to_int),
+    "float": ClassStandIn(float, to_float),
+}

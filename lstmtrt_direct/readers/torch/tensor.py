@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..._errors import Unsupported
 from ...schema import Dim, Value, compose, dims, ops
@@ -48,6 +50,17 @@ class Memory:
         self._content: Value | Undetermined = value
         self._base, self._view = base, view
         self._base_content = base.read() if base else None
+
+    @property
+    def owner(self) -> Memory:
+        """What this is a view of, or else itself."""
+        return self._base.owner if self._base and self._view else self
+
+    def bases(self) -> Iterator[Memory]:
+        """Itself, and all that a write to it may reach."""
+        yield self
+        if self._base:
+            yield from self._base.bases()
 
     def read(self) -> Value | Undetermined:
         if self._base and (current := self._base.read()) is not self._base_content:
@@ -116,8 +129,26 @@ def _written_through(view: Callable[[Value], Value], old: Value, new: Value) -> 
         elif isinstance(op, ops.Transpose):
             new = new.transpose(*map(op.order.index, range(new.rank)))
         elif isinstance(op, ops.Slice):
-            new = _spliced(whole, op, new)
+            new = spliced(whole, op, new)
     return new
+
+
+class Splice(NamedTuple):
+    whole: Value
+    cut: ops.Slice
+    part: Value
+
+
+# How a value was written, by which a loop that fills a tensor step by step is known.
+SPLICES: WeakKeyDictionary[Value, Splice] = WeakKeyDictionary()
+
+
+def spliced(whole: Value, cut: ops.Slice, part: Value) -> Value:
+    """`whole`, with `part` in place of what `cut` takes."""
+    result = _spliced(whole, cut, part)
+    if result is not part:
+        SPLICES[result] = Splice(whole, cut, part)
+    return result
 
 
 def _spliced(whole: Value, cut: ops.Slice, new: Value) -> Value:

@@ -9,6 +9,7 @@ from ...._errors import Error, Unsupported
 from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
 from ..context import Context
+from ..loops.attempts import in_loop
 from ..table import Group
 from ..tensor import TracedTensor
 from .reductions import norm
@@ -59,6 +60,11 @@ def slice_(
         start, end, _ = (
             None if each is None else cx.fix(each, "a slice of it is empty") for each in (start, end, length)
         )
+    # In a loop, x[t : t + k] must have the same shape at every step.
+    if in_loop() and start is not None and end is not None and step == 1:
+        width, counts_from_front = end - start, (cx.sizes.example(start) or 0) >= 0
+        if isinstance(width, int) and width > 0 and counts_from_front and _within(cx, end, length):
+            return x.narrow(dim, start, width)
     # table[:time] is exactly as long as time, which keeps later sizes simple, as long as the table lasts.
     prefix = start in (None, 0) and step == 1 and isinstance(length, int)
     if prefix and isinstance(end, Symbolic) and dims.bounds(end)[0] >= 0 and _within(cx, end, length):

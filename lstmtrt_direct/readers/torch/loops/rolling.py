@@ -1,0 +1,270 @@
+"""Runs a loop's code until one step is known to stand for all the steps after the first.
+
+That holds once a step, started with a placeholder in every slot that varies, changes no other slot. Tensors vary
+freely, integers by a rule in the step's index, and lists by growing; anything else must stay the same.
+"""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+
+from ....schema import Dim, Value
+from ....schema.base import TensorType
+from ..context import Untranslated
+from ..dispatch import Dispatcher
+from ..size import as_python
+from ..tensor import Memory, TracedTensor
+from .attempts import Unroll, current_attempt
+from .cutting import Cutter, Varying
+from .indices import StepIndex
+from .lists import Growing, StepList
+from .slots import Attribute, Held, Route, Slot, content, snapshot, traced
+
+Slots = dict[Route, Slot]
+
+_MOST_TRIALS = 6  # each one finds a further slot that varies, as in a delay line
+
+
+class _Placeholder(Untranslated):
+    """It is refused if it is left in the graph. No two are equal."""
+
+    abstract: ClassVar[bool] = True
+    serial: int = Field(default_factory=itertools.count().__next__)
+
+
+def loop_indices(
+    dispatch: Dispatcher, site: Hashable, count: Dim, roots: Callable[[], list[Any]], outward: Callable[[Any], Any]
+) -> Iterator[Any]:
+    """The indices for which to run a loop's code. When they run out, its variables are as after `count` steps.
+
+    `roots` gives the frames or containers that hold the variables, and `outward` makes the front end's tensors.
+    """
+    cx, attempt = dispatch.cx, current_attempt()
+    assert attempt
+    too_short = "the example has only one step" if (cx.sizes.example(count) or 0) < 2 else None
+    if why := attempt.unrolled.get(site, too_short):
+        with cx.here():
+            steps = cx.fix(count, f"the code loops over it, and the loop cannot be rolled: {why}")
+        yield from range(steps)
+        return
+    with cx.here():
+        cx.sizes.require(count, ">=", 1, "a loop takes at least one step")
+    attempt.depth += 1
+    try:
+        try:
+            loop = _Loop(dispatch, count, roots, outward)
+        except Unroll:
+            attempt.begun.append(site)
+            attempt.running.append(site)
+            raise
+        yield 0
+        attempt.begun.append(site)
+        attempt.running.append(site)
+        yield from loop.later_steps()
+        attempt.running.remove(site)
+    finally:
+        attempt.depth -= 1
+
+
+class _Loop:
+    def __init__(
+        self, dispatch: Dispatcher, count: Dim, roots: Callable[[], list[Any]], outward: Callable[[Any], Any]
+    ) -> None:
+        self.dispatch, self.cx, self.count, self.roots, self.outward = dispatch, dispatch.cx, count, roots, outward
+        self.at_start = self._look()
+        self.tensors: dict[Route, Value] = {}  # the variables that are assigned anew, and their placeholders
+        self.written: dict[Memory, Value] = {}  # the tensors that are changed in place, and theirs
+        self.numbers: dict[Route, Dim] = {}  # what they hold after the step
+        self.lists: list[tuple[Growing, Value]] = []  # with the first step's entry
+
+    def _look(self) -> Slots:
+        return snapshot(self.roots())
+
+    def _weights(self) -> dict[Memory, object]:
+        """What the model's real tensors hold, as far as this call has used them."""
+        memories = (tensor.memory for tensor in self.dispatch.constants.known_tensors())
+        return {memory: memory.read() for memory in memories if memory.last.builder is self.cx.builder}
+
+    def later_steps(self) -> Iterator[Any]:
+        self._replace_growing_lists()
+        self.after_first = after = self._look()
+        self.index = StepIndex(self.cx, self.count)
+        for trial in range(_MOST_TRIALS):
+            placed = self._set_placeholders(after)
+            before, weights = self._look(), self._weights()
+            yield as_python(self.cx, self.index.symbol)
+            self.index.check_open()
+            after = self._look()
+            if not weights.items() <= self._weights().items():
+                raise Unroll("it changes a parameter or a buffer in place")
+            if any(content(memory) is not value for memory, value in placed.items()):
+                raise Unroll("it both changes a tensor in place and assigns it anew")
+            if not self._note_changes(before, after) and trial:
+                with self.cx.here():
+                    self._finish(after)
+                return
+        raise Unroll("more of its variables start to change with every step")
+
+    def _replace_growing_lists(self) -> None:
+        slots = self._look()
+        for route, slot in slots.items():
+            start, items = self.at_start.get(route), slot.item
+            if type(items) is not list or not start or start.item is not items or start.summary[0] is not list:
+                continue
+            if len(items) == len(start.summary[-1]) + 1:
+                growing = Growing(items[:-1], items[-1])
+                if not isinstance(growing.latest, torch.Tensor | TracedTensor):
+                    raise Unroll(f"it adds something other than one tensor to {slot.name}")
+                if any(self.at_start[(*route, n)].item is not item for n, item in enumerate(growing.earlier)):
+                    raise Unroll(f"it moves the entries of {slot.name}")
+                self.lists.append((growing, self.cx.value(self._tensor(items[-1]))))
+                _replace(slots, items, growing)
+                # Whatever still holds the list itself must not take it for complete.
+                items[-1] = self.outward(TracedTensor.of(self._placeholder(self.lists[-1][1].type)))
+                if growing.earlier:  # what `[-1]` gave in the first step
+                    self.at_start[(*route, Attribute("latest"))] = self.at_start[(*route, len(items) - 2)]
+
+    def _set_placeholders(self, slots: Slots) -> dict[Memory, Value]:
+        placed = {}
+        for route in self.tensors:
+            old = self._tensor(slots[route].item)
+            value = self.tensors[route] = self._placeholder(old.memory.last.type)
+            new = TracedTensor(Memory(value), old.dtype, is_number=old.is_number)
+            slots[route].write(self.outward(new))
+            placed[new.memory] = value
+        for memory in self.written:
+            self.written[memory] = self._placeholder(memory.last.type)
+            memory.write(self.written[memory])
+        for route, number in self.numbers.items():
+            slots[route].write(as_python(self.cx, self.index.at(number, self.index.symbol - 1)))
+        for growing, _ in self.lists:
+            growing.ends.clear()
+        return placed
+
+    def _placeholder(self, type_: TensorType) -> Value:
+        problem = "a tensor of one step is used where that step cannot be told"
+        return self.cx.builder.apply(_Placeholder(result=type_, problem=problem))[0]
+
+    def _tensor(self, item: Any) -> TracedTensor:
+        return traced(item) or self.dispatch.internal(item)
+
+    def _note_changes(self, before: Slots, after: Slots) -> bool:
+        """Whether the step has changed a slot that was not yet known to vary."""
+        known = len(self.tensors), len(self.written), len(self.numbers)
+        for route in (*self.tensors, *self.numbers):
+            if route not in after:
+                raise Unroll(f"{before[route].name} changes its form from step to step")
+        for route, slot in after.items():
+            old = before.get(route)
+            if route in self.numbers:
+                if slot.summary != (int, self.cx.sizes.resolve(self.numbers[route])):
+                    raise Unroll(f"the number {slot.name} does not follow from the step's index")
+            elif route in self.tensors or old is None or old.summary != slot.summary:
+                self._note_change(route, old, slot)
+        return known != (len(self.tensors), len(self.written), len(self.numbers)) or not after.keys() <= before.keys()
+
+    def _note_change(self, route: Route, old: Slot | None, new: Slot) -> None:
+        slots = [slot for slot in (old, new) if slot]
+        if all(isinstance(slot.item, torch.Tensor | TracedTensor) for slot in slots):
+            first, last = (self._tensor(slot.item) for slot in (slots[0], new))
+            if (first.shape, first.dtype) != (last.shape, last.dtype):
+                raise Unroll(f"the shape or type of {new.name} changes from step to step")
+            if type(last) is not TracedTensor or last.rows_of:
+                raise Unroll(f"{new.name} is complex, or is a packed sequence")
+            held, was_held = new.summary, slots[0].summary
+            if old and route not in self.tensors and isinstance(was_held, Held) and was_held.memory is last.memory:
+                self.written.setdefault(held.owner, held.owner.last)
+            else:
+                self.tensors.setdefault(route, last.memory.last)
+        elif all(isinstance(slot.summary, tuple) and slot.summary[:1] == (int,) for slot in slots):
+            self.numbers[route] = self._rule(route, new)
+        elif old:
+            raise Unroll(f"{new.name} changes from step to step, and is neither a tensor nor a counter")
+
+    def _rule(self, route: Route, slot: Slot) -> Dim:
+        """A guess at what a number holds after any step, which the next trial checks."""
+        number, first = slot.summary[1], self.after_first.get(route)
+        if first is None:
+            return number  # type: ignore[no-any-return]
+        start = first.summary[1]
+        rule = number if self.index.is_in(number) else start + (number - start) * self.index.symbol
+        if self.index.at(rule, 0) != start:
+            raise Unroll(f"the number {slot.name} does not follow from the step's index")
+        return rule  # type: ignore[no-any-return]
+
+    def _finish(self, after: Slots) -> None:
+        self.index.settle_conditions()
+        assigned = {route: self._assigned(route, after[route]) for route in self.tensors}
+        written = {memory: self._written(memory) for memory in self.written}
+        outputs = [self._collected(*each) for each in self.lists]
+        states = [each for each in (*assigned.values(), *written.values()) if each]
+        cutter = Cutter(self.cx, self.index, states, outputs)
+        finals = cutter.results()
+
+        def final(varying: Varying | None, like: Memory) -> Value:
+            return finals[varying] if varying else self._placeholder(like.last.type)
+
+        for memory, varying in written.items():
+            memory.write(final(varying, memory))
+        for route, varying in assigned.items():
+            last = self._tensor(after[route].item)
+            # It keeps sharing with what it shared memory with, so that a later write is refused and not lost.
+            memory = Memory(final(varying, last.memory), last.memory)
+            after[route].write(self.outward(TracedTensor(memory, last.dtype, is_number=last.is_number)))
+        for route, number in self.numbers.items():
+            after[route].write(as_python(self.cx, self.index.at(number, self.count - 1)))
+        for (growing, _), output in zip(self.lists, outputs):
+            last = self._tensor(growing.latest)
+            run = self.outward(TracedTensor(Memory(finals[output], last.memory), last.dtype))
+            _replace(after, growing, StepList(self.dispatch, run, growing.earlier))
+        self.index.close()
+
+    def _assigned(self, route: Route, slot: Slot) -> Varying | None:
+        """None for a variable that has no value of its own at every step, which nothing may then read."""
+        first = self.after_first.get(route)
+        if first is None or self._shares_written(first) or self._shares_written(slot):
+            return None
+        after_first, new = self._value(first), self._value(slot)
+        if after_first is None or new is None:
+            return None
+        return Varying(new, after_first, self.tensors[route], self._value(self.at_start.get(route)))
+
+    def _written(self, memory: Memory) -> Varying | None:
+        held = {route: slot.summary for route, slot in self.after_first.items() if isinstance(slot.summary, Held)}
+        routes = [route for route, each in held.items() if each.owner is memory]
+        new = content(memory)
+        if not routes or new is None or (after_first := held[routes[0]].owner_value) is None:
+            return None
+        start = self.at_start.get(routes[0])
+        if start and isinstance(start.summary, Held) and start.summary.owner is memory:
+            return Varying(new, after_first, self.written[memory], start.summary.owner_value)
+        return Varying(new, after_first, self.written[memory], self._value(start))
+
+    def _collected(self, growing: Growing, first: Value) -> Varying:
+        tensor = self._tensor(growing.latest)
+        if len(growing.ends) != 1 or (growing.was_read and growing.ends == [0]):
+            raise Unroll("it does not add one entry to a list in each step")
+        if not self.written.keys().isdisjoint(tensor.memory.bases()):
+            raise Unroll("it changes an entry of a list in place")
+        return Varying(self.cx.value(tensor), first, backwards=growing.ends == [0])
+
+    def _shares_written(self, slot: Slot) -> bool:
+        return isinstance(slot.summary, Held) and not self.written.keys().isdisjoint(slot.summary.memory.bases())
+
+    def _value(self, slot: Slot | None) -> Value | None:
+        if slot is None:
+            return None
+        if isinstance(slot.summary, Held):
+            return slot.summary.value
+        if isinstance(slot.item, torch.Tensor) or type(slot.item) in (int, float):
+            return self.cx.value(self.dispatch.internal(slot.item))
+        return None
+
+
+def _replace(slots: Slots, old: Any, new: Any) -> None:
+    for slot in slots.values():
+        if slot.item is old:
+            slot.write(new)

@@ -1,0 +1,334 @@
+"""Loops over time, which are rolled exactly or leave the axis fixed."""
+
+import random
+
+import pytest
+
+import lstmtrt_direct as lt
+from tests.support import RUNNERS, assert_matches, make_runner
+
+torch = pytest.importorskip("torch")
+nn, Tensor = torch.nn, torch.Tensor
+
+
+class Parts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.wx, self.wh, self.head, self.norm = nn.Linear(3, 4), nn.Linear(4, 4), nn.Linear(4, 3), nn.LayerNorm(4)
+        self.lstm, self.gru, self.layer = nn.LSTMCell(3, 4), nn.GRUCell(4, 4), nn.LSTM(3, 4, 2, batch_first=True)
+        self.conv, self.h0 = nn.Conv1d(2, 1, 3, padding=1), nn.Parameter(torch.randn(1, 4))
+        self.heads = nn.ModuleList(nn.Linear(3, 2) for _ in range(6))
+
+    def cell(self, x, h):
+        return self.norm(self.wx(x) + self.wh(h)).tanh()
+
+    def zeros(self, x):
+        return x.new_zeros(x.size(0), 4)
+
+
+ROLLED, FIXED = {}, {}
+
+
+def case(table):
+    def register(forward):
+        table[forward.__name__] = type("Net", (Parts,), {"forward": forward})
+        return forward
+
+    return register
+
+
+@case(ROLLED)
+def appends(self, x):
+    h, ys = self.zeros(x), []
+    for t in range(x.size(1)):
+        h = self.cell(x[:, t], h)
+        ys.append(h)
+    return torch.stack(ys, 1), h, ys[-1], ys[0], torch.stack(ys).sum(0) / len(ys), x[:, t]
+
+
+@case(ROLLED)
+def writes_a_buffer(self, x):
+    h = c = self.zeros(x)
+    out = torch.zeros(x.size(0), x.size(1), 4)
+    for t in range(x.size(1)):
+        h, c = self.lstm(x[:, t, :], (h, c))
+        out[:, t] = h
+    return out, c
+
+
+@case(ROLLED)
+def reads_its_buffer(self, x):
+    h = torch.ones(x.size(1) + 1, x.size(0), 4)
+    for t in range(x.size(1)):
+        h[t + 1] += self.cell(x[:, t], h[t])
+    return h
+
+
+@case(ROLLED)
+def writes_parts_of_a_buffer(self, x):
+    out, h = torch.zeros(x.size(0), x.size(1), 7), self.zeros(x)
+    for t in range(x.size(1)):
+        out[:, t, :4] = h = self.cell(x[:, t], h)
+        out[:, t, 4:] = out.sum(1)[:, :3]
+    return out
+
+
+@case(ROLLED)
+def both_directions(self, x):
+    state, h, forward, backward, out = None, self.zeros(x), [], [], torch.zeros_like(x)
+    for step in x.unbind(1):
+        state = self.lstm(step, state)
+        forward += [state[0]]
+    for t in reversed(range(x.shape[1])):
+        h = self.cell(x[:, t], h)
+        backward.insert(0, h)
+        out[:, t] = self.head(h)
+    return torch.cat([torch.stack(forward, dim=1), torch.stack(backward, dim=1)], -1), out
+
+
+@case(ROLLED)
+def counts_down(self, x):
+    h, ys = self.zeros(x), []
+    for t in range(x.size(1) - 1, -1, -1):
+        h = self.gru(self.wx(x[:, t]), h)
+        ys.append(h.unsqueeze(1))
+    return torch.cat(ys[::-1], 1)
+
+
+@case(ROLLED)
+def iterates_over_a_tensor(self, x):
+    h, total, n = self.h0.expand(x.size(0), -1), 0, 0
+    for t, (step, scale) in enumerate(zip(x.transpose(0, 1), x.sigmoid().unbind(1)), 1):
+        h = self.cell(step * scale, h) * (h * 0 + t).rsqrt()
+        total += h
+        n += 2
+    return total / n
+
+
+@case(ROLLED)
+def stacks_layers(self, x):
+    inputs = self.wx(x).unbind(1)
+    for cell in (self.gru, lambda x, h: (x + self.wh(h)).tanh()):
+        h, outputs = self.zeros(x), []
+        for t in range(len(inputs)):
+            h = cell(inputs[t], h)
+            outputs.append(h)
+        inputs = outputs
+    return torch.stack(inputs, 1)
+
+
+@case(ROLLED)
+def stacks_cells_in_one_step(self, x):
+    states, ys = [(self.zeros(x), self.zeros(x)), self.zeros(x)], []
+    for step in x.split(1, dim=1):
+        states[0] = self.lstm(step.squeeze(1), states[0])
+        states[1] = self.gru(states[0][0], states[1])
+        ys.append(self.head(states[1]))
+    return torch.stack(ys, 1)
+
+
+@case(ROLLED)
+def feeds_back(self, x):
+    state, ys = None, []
+    for step in x.chunk(x.size(1), dim=1):
+        y, state = self.layer(step, state)
+        ys.append(self.head(y))
+    for _ in range(40):
+        y, state = self.layer(ys[-1], state)
+        ys.append(self.head(y))
+    return torch.cat(ys, 1)
+
+
+@case(ROLLED)
+def starts_differently(self, x):
+    hs = []
+    for t in range(x.size(1)):
+        if t == 0:
+            hs.append(self.wx(x[:, 0]))
+        else:
+            hs.append(self.cell(x[:, t] - x[:, t - 1], hs[-1]))
+    return torch.stack(hs, 1)
+
+
+@case(ROLLED)
+def keeps_its_start_in_the_list(self, x):
+    hs = [self.zeros(x) + 1]
+    for t in range(x.size(1)):
+        hs.append(self.cell(x[:, t : t + 1].squeeze(1), hs[-1]))
+    return torch.stack(hs[1:], 1), torch.stack(hs)
+
+
+@case(ROLLED)
+def delays(self, x):
+    a = b = c = self.zeros(x)
+    for step in x.unbind(1):
+        a, b, c = self.cell(step, c), a, b
+    return a, b, c
+
+
+@case(ROLLED)
+def convolves_in_place(self, x):
+    self.h = torch.zeros(x.size(0), 1, 3)
+    for t in range(x.size(1)):
+        self.h.mul_(0.5).add_(self.conv(torch.cat([x[:, t, None], self.h], 1)).tanh())
+    return self.h
+
+
+@case(ROLLED)
+def masks_by_length(self, x):
+    lengths, h = (x[:, :, 0] > -0.5).sum(1), self.zeros(x)
+    for t in range(x.size(1)):
+        h = torch.where((t < lengths).unsqueeze(1), self.gru(self.wx(x[:, t]), h), h)
+    return h
+
+
+@case(ROLLED)
+def attends_to_all_steps(self, x):
+    keys, h = self.wx(x), self.zeros(x)
+    for step in x.unbind(1):
+        h = self.cell(step, ((keys @ h.unsqueeze(2)).softmax(1) * keys).sum(1))
+    return h
+
+
+@case(FIXED)
+def acts_every_third_step(self, x):
+    h = self.zeros(x)
+    for t in range(x.size(1)):
+        h = self.cell(x[:, t], h * 0 if t % 3 == 2 else h)
+    return h
+
+
+@case(FIXED)
+def counts_by_itself(self, x):
+    h, seen = self.zeros(x), {"steps": 0}
+    for step in x.unbind(1):
+        seen["steps"] += 1
+        h = self.cell(step, -h if seen["steps"] > 4 else h)
+    return h
+
+
+@case(FIXED)
+def has_a_layer_for_each_step(self, x):
+    ys = []
+    for t in range(x.size(1)):
+        ys.append(self.heads[t](x[:, t]))
+    return torch.stack(ys)
+
+
+@case(FIXED)
+def decays_a_number(self, x):
+    total, weight = 0, 1.0
+    for step in x.unbind(1):
+        total, weight = total + weight * step, weight * 0.9
+    return total
+
+
+@case(FIXED)
+def looks_back(self, x):
+    hs = [self.zeros(x)]
+    for step in x.unbind(1):
+        hs.append(self.cell(step, torch.stack(hs[-4:]).mean(0)))
+    return hs[-1]
+
+
+@case(FIXED)
+def ends_differently(self, x):
+    h = self.zeros(x)
+    for t in range(x.size(1)):
+        h = self.cell(x[:, t], h) * (2 if t == x.size(1) - 1 else 1)
+    return h
+
+
+@case(FIXED)
+def appends_what_it_changes(self, x):
+    h, ys = self.zeros(x), []
+    for step in x.unbind(1):
+        h += self.wx(step)
+        ys.append(h)
+    return torch.stack(ys)
+
+
+@case(FIXED)
+def changes_an_entry_afterwards(self, x):
+    ys = []
+    for step in x.unbind(1):
+        y = self.wx(step)
+        ys.append(y)
+    y.zero_()
+    return torch.stack(ys)
+
+
+@case(FIXED)
+def draws_from_an_iterator(self, x):
+    total, signs = 0, iter([1, 1, 1, 1, -1, 1])
+    for step in x.unbind(1):
+        total = total + next(signs) * step
+    return total
+
+
+@case(FIXED)
+def leaves_early(self, x):
+    h = self.zeros(x)
+    for t in range(x.size(1)):
+        if t == 4:
+            break
+        h = self.cell(x[:, t], h)
+    return h
+
+
+@case(FIXED)
+def draws_random_numbers(self, x):
+    h = self.zeros(x)
+    for step in x.unbind(1):
+        h = self.cell(step, h if random.random() < 2 else -h)
+    return h
+
+
+class Scripted(Parts):
+    def forward(self, x):
+        inputs, h, c = x.unbind(1), self.zeros(x), self.zeros(x)
+        outputs = torch.jit.annotate(list[Tensor], [])
+        for i in range(len(inputs)):
+            h, c = self.lstm(inputs[i], (h, c))
+            outputs += [h]
+        out, ys = torch.zeros(x.size(0), x.size(1), 4), []
+        for t in range(x.size(1) - 1, -1, -1):
+            h = self.cell(x[:, t], h + outputs[t])
+            out[:, t] = h
+        for step in out.transpose(0, 1):
+            c = step if c.dim() == 1 else c * 0.5 + step
+            ys.append(c)
+        return torch.stack(outputs, 1), out, torch.stack(ys[::-1])
+
+
+ROLLED["scripted"] = lambda: torch.jit.script(Scripted())
+
+
+def compare(module, runner, *shapes):
+    for shape in shapes:
+        x = torch.randn(*shape, 3)
+        with torch.no_grad():
+            expected = module(x)
+        assert_matches(
+            runner(x.numpy()), [y.numpy() for y in (expected if isinstance(expected, tuple) else [expected])]
+        )
+
+
+@pytest.mark.parametrize("on", RUNNERS[1:])
+@pytest.mark.parametrize("name", ROLLED)
+def test_a_loop_is_rolled(name, on):
+    module = ROLLED[name]()
+    model = lt.read(module, torch.zeros(2, 6, 3), check=False)
+    assert model.open_axes == ("batch", "time"), model.fixed_axes
+    runner = make_runner(on, model, shapes={"batch": (1, 2, 4), "time": (1, 6, 12)}, buckets=False)
+    compare(module, runner, (2, 6), (3, 11), (1, 2), (4, 1))
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_a_loop_whose_steps_differ_fixes_the_axis(name):
+    module = FIXED[name]()
+    model = lt.read(module, torch.zeros(2, 6, 3), check=False)
+    assert model.inputs[0].shape[1] == 6
+    assert "cannot be rolled" in model.fixed_axes[0].reason
+    compare(module, lt.reference(model), (2, 6), (3, 6))
