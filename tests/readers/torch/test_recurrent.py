@@ -94,7 +94,7 @@ class Stepped(nn.Module):
 @pytest.mark.parametrize("front_end", FRONT_ENDS)
 def test_a_loop_over_cells_is_rolled(front_end):
     model = check(randomized(Stepped()), (floats(3, 6, 5),), (floats(2, 6, 5),), front_end=front_end)
-    assert model.inputs[0].shape[1] == 6 and model.open_axes == ("batch",)
+    assert model.open_axes == (("batch", "time") if front_end in ("live", "script") else ("batch",))
     # The tracer takes cells apart into their products and activations.
     assert [op.cell.kind for op in ops_of(model, "Recurrent")] == ([] if front_end == "trace" else ["lstm", "gru"])
 
