@@ -52,11 +52,17 @@ class Convolution(Spatial):
     def bias(self, channels: int) -> NDArray:
         return self.weight("bias", channels) if self.use_bias else np.zeros(channels, np.float32)
 
+    def unflipped(self, kernel: NDArray, context: Context) -> NDArray:
+        if context.version.backend != "theano":
+            return kernel
+        context.builder.note("changed", "convolution kernels are flipped, since Theano convolves the other way")
+        return np.flip(kernel, tuple(range(self.rank)))
+
     def slide(self, x: Value, kernel: NDArray, bias: NDArray, groups: int) -> Value:
         window, strides, dilations = self.geometry()
         pads = tuple(map(self._pads, x.shape[2:], window, strides, dilations))
         op = ops.Convolve(
-            kernel=_channels_in_front(kernel), bias=bias, strides=strides, dilations=dilations, pads=pads, groups=groups
+            kernel=channels_in_front(kernel), bias=bias, strides=strides, dilations=dilations, pads=pads, groups=groups
         )
         return x.apply(op)
 
@@ -73,10 +79,7 @@ class Conv(Convolution):
     def convolve(self, x: Value, context: Context) -> Value:
         channels = self.width(x, 1, "kernel", -2) if self.groups == 1 else x.shape[1] // self.groups
         kernel = self.weight("kernel", *self.geometry()[0], channels, self.filters)
-        if context.version.backend == "theano":
-            kernel = np.flip(kernel, tuple(range(self.rank)))
-            context.builder.note("changed", "convolution kernels are flipped, since Theano convolves the other way")
-        return self.slide(x, kernel, self.bias(self.filters), self.groups)
+        return self.slide(x, self.unflipped(kernel, context), self.bias(self.filters), self.groups)
 
 
 @translates("Convolution", "DepthwiseConv1D", "DepthwiseConv2D")
@@ -107,7 +110,7 @@ class SeparableConv(DepthwiseConv):
     def convolve(self, x: Value, context: Context) -> Value:
         depthwise, ones = self.depthwise_kernel(x), (1,) * self.rank
         y = self.slide(x, depthwise, np.zeros(depthwise.shape[-1], np.float32), dims.fixed(x.shape[1]))
-        kernel = _channels_in_front(self.weight("pointwise_kernel", *ones, y.shape[1], self.filters))
+        kernel = channels_in_front(self.weight("pointwise_kernel", *ones, y.shape[1], self.filters))
         bias = self.bias(self.filters)
         return y.apply(ops.Convolve(kernel=kernel, bias=bias, strides=ones, dilations=ones, pads=((0, 0),) * self.rank))
 
@@ -128,7 +131,7 @@ class ConvTranspose(Convolution):
             before = max(excess, 0) // 2 if self.padding == "same" else 0
             crops.append((before, excess - before if self.padding == "same" else min(excess, 0)))
         op = ops.ConvolveTransposed(
-            kernel=_channels_in_front(kernel),
+            kernel=channels_in_front(kernel),
             bias=self.bias(self.filters),
             strides=strides,
             dilations=dilations,
@@ -137,5 +140,5 @@ class ConvTranspose(Convolution):
         return x.apply(op)
 
 
-def _channels_in_front(kernel: NDArray) -> NDArray:
+def channels_in_front(kernel: NDArray) -> NDArray:
     return np.ascontiguousarray(np.moveaxis(kernel, (-1, -2), (0, 1)))
