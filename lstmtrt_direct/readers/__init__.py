@@ -9,7 +9,8 @@ from typing import Any
 from .._errors import Error, located
 from ..schema import Model, portable
 from .examples import example_tuple, flat_examples, holds_arrays
-from .formats import Format, detect, split_factory
+from .factory import instantiated
+from .formats import Format, detect
 from .request import Facts, Request
 
 __all__ = ["example_tuple", "flat_examples", "holds_arrays", "read"]
@@ -35,6 +36,10 @@ def read(
     **facts: Any,
 ) -> Model:
     """Hand the source to its framework's reader. The public `read` documents the arguments."""
+    live, files = instantiated(source, facts)
+    if files:
+        with located(str(source)):
+            return read(live, example_inputs, inputs, outputs, **facts).model_copy(update={"source_files": files})
     request = Request(
         examples=flat_examples(example_inputs),
         given_examples=example_tuple(example_inputs),
@@ -78,11 +83,11 @@ def _read_live(source: Any, request: Request) -> Model:
 
 
 def _read_file(path: Path, request: Request) -> Model:
-    if factory := split_factory(path):
-        return _call("torch", "read_factory", *factory, request)
     file_format = detect(path)
     if file_format is Format.PORTABLE:
         return _as_it_is(portable.load(path), request)
+    if file_format is Format.TENSORFLOW and request.stated.get("architecture"):
+        return _call("keras", "read_checkpoint", path, request)
     return _call(_READERS[file_format], "read_file", path, file_format, request)
 
 

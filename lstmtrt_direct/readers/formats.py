@@ -1,6 +1,7 @@
 """Tells a file's format from its content, never from its name."""
 
 import json
+import mmap
 import os
 import re
 import zipfile
@@ -16,6 +17,7 @@ _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _HDF5_OFFSETS = (0, 512, 1024, 2048, 4096)  # a user block may come first
 _PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _SHARD = re.compile(r"\.data-\d{5}-of-\d{5}$", re.IGNORECASE)
+_INLINE_METADATA = re.compile(rb'(?s)_tf_keras_(model|network|sequential).{1,16}\{"')  # up to TensorFlow 2.4
 _PLAN_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
 _SAFETENSORS_HEADER_LIMIT = 100_000_000
 
@@ -34,7 +36,7 @@ class Format(Enum):
 
 def detect(path: Path) -> Format:
     if path.is_dir():
-        if (path / "keras_metadata.pb").exists():
+        if _is_keras_saved_model(path):
             return Format.KERAS_SAVED_MODEL
         unpacked_keras = (path / "config.json").exists() and (path / "model.weights.h5").exists()
         return Format.KERAS_ARCHIVE if unpacked_keras else Format.TENSORFLOW
@@ -58,12 +60,10 @@ def detect(path: Path) -> Format:
         return _safetensors_format(path, size)
     if head.startswith(_PICKLE_MAGICS):
         return Format.TORCH_PICKLE
-    if path.name in ("saved_model.pb", "keras_metadata.pb") and (path.parent / "keras_metadata.pb").exists():
+    if path.name in ("saved_model.pb", "keras_metadata.pb") and _is_keras_saved_model(path.parent):
         return Format.KERAS_SAVED_MODEL
     if path.suffix == ".py" and re.search(rb"(?m)^(import|from|def|class) ", head):
-        raise Error(
-            f"this is a Python file; name the function that returns the PyTorch module, as {path.name}:function"
-        )
+        raise Error(f"this is a Python file; name the function that returns the model, as {path.name}:function")
     return Format.TENSORFLOW
 
 
@@ -78,6 +78,16 @@ def is_plan(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) in _PLAN_MAGICS
+
+
+def _is_keras_saved_model(folder: Path) -> bool:
+    if (folder / "keras_metadata.pb").exists():
+        return True
+    graph = folder / "saved_model.pb"
+    if not graph.is_file() or not graph.stat().st_size:
+        return False
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _INLINE_METADATA.search(data) is not None
 
 
 def _zip_format(path: Path) -> Format:

@@ -61,4 +61,4 @@ class Request:
 
     def refuse_tensor_names(self, source: str) -> None:
         if self.inputs or self.outputs:
-            raise Error(f"inputs and outputs name the tensors of a TensorFlow graph; leave them out for {source}")
+            raise Error(f"inputs and outputs cut a TensorFlow graph or a Keras model; leave them out for {source}")

@@ -6,25 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..._errors import located, require
-from ...readers.formats import Format, detect, split_factory
+from ...readers.factory import instantiated
+from ...readers.formats import Format, detect
 from ...schema import Model
 from .runner import CannotRun, SourceFailed, SourceRunner
 
-
-def instantiated(source: Any) -> tuple[Any, tuple[str, ...]]:
-    """The module and the file of a file.py:function; any other source as it is.
-
-    The function is called once, because each call may draw other weights.
-    """
-    if not isinstance(source, str | os.PathLike) or not (factory := split_factory(source)):
-        return source, ()
-    script, function = factory
-    with located(str(source)):
-        require("torch", "torch", "reading file.py:function")
-        from ...readers.torch.files import call_factory
-
-        return call_factory(script, function), (os.path.abspath(script),)
+__all__ = ["framework_failures", "instantiated", "is_program", "source_runner"]
 
 
 def is_program(source: Any) -> bool:
@@ -36,13 +23,15 @@ def is_program(source: Any) -> bool:
 
 def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> SourceRunner:
     """For a source that `read` has accepted. `examples` show how a module's arguments are nested."""
-    from .keras import KerasRunner, load_keras
+    from .keras import KerasRunner
+    from .keras_loading import load_keras
 
+    source, _ = instantiated(source, facts)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         file_format = detect(path)
         if file_format in (Format.KERAS_HDF5, Format.KERAS_ARCHIVE):
-            return KerasRunner(load_keras(path, file_format, facts))
+            return KerasRunner(load_keras(path, file_format, facts), examples, facts)
         if file_format not in (Format.TORCHSCRIPT, Format.TORCH_EXPORT):
             raise CannotRun("this kind of file is read, but never run")
         from .torch import load_torch
@@ -51,7 +40,7 @@ def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[
     if isinstance(source, Model | dict):
         raise CannotRun("it has no code to run")
     if hasattr(source, "get_weights"):
-        return KerasRunner(source)
+        return KerasRunner(source, examples, facts)
     from .torch import TorchRunner
 
     return TorchRunner(source, examples, facts)

@@ -1,7 +1,7 @@
 """The layers inside a live Keras model: their precision, and the tensors between them."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,22 +42,26 @@ def significant_bits(model: Any, widened: list[Any]) -> int:
     return min(_BITS.get(each, FP32_BITS) for each in types)
 
 
-def as_graph(model: Any) -> Any:
-    """The model as a tf.function, if it runs on TensorFlow with no code of the user's, which may need eager mode."""
-    layers, variable = model._flatten_layers(), next(iter(model.weights), None)
-    if not all(is_keras_own(type(each).__module__) and type(each).__name__ != "Lambda" for each in layers):
+def has_own_code(model: Any) -> bool:
+    layers = model._flatten_layers()
+    return not all(is_keras_own(type(each).__module__) and type(each).__name__ != "Lambda" for each in layers)
+
+
+def as_graph(model: Any, run: Callable[[Any], Any]) -> Any:
+    """`run` as a tf.function, if the model is on TensorFlow with no code of the user's, which may need eager mode."""
+    if has_own_code(model):
         return None
+    variable = next(iter(model.weights), None)
     tensorflow = sys.modules.get("tensorflow")
     if not tensorflow or not any(
         isinstance(each, tensorflow.Variable) for each in (variable, getattr(variable, "value", None))
     ):
         return None
-    function = tensorflow.function(lambda inputs, training: model(inputs, training=training), autograph=False)
+    function = tensorflow.function(run, autograph=False)
 
-    def call(inputs: Any, training: bool) -> Any:
+    def call(tensors: Any) -> Any:
         """Not by calling `function` itself, which would log a warning about retracing after a few models."""
-        tensors = tensorflow.nest.map_structure(tensorflow.constant, inputs)
-        return function.get_concrete_function(tensors, training)(tensors, training)
+        return function.get_concrete_function(tensors)(tensors)
 
     return call
 

@@ -1,12 +1,13 @@
 """What a layer is given when it is called."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._errors import Error
-from ...schema import Builder, Value
+from ..._errors import AssumptionWarning, Error
+from ...schema import Builder, Dim, Value
 from .nests import leaves
 from .version import Version
 
@@ -30,6 +31,7 @@ class Context:
     states: list[tuple[Value, Value]] = field(default_factory=list)  # a state input and its next value
     stateful_layers: set[int] = field(default_factory=set)
     token_ids: set[Value] = field(default_factory=set)  # the inputs that reach an Embedding
+    decoded_time: Dim | None = None  # the length of a decoder's targets, whose first is never masked
     _swapped: dict[Value, Value] = field(default_factory=dict)
 
     @contextmanager
@@ -39,6 +41,11 @@ class Context:
             yield
         finally:
             self.path = outer
+
+    def warn(self, text: str) -> None:
+        """Of a change that the caller did not ask for. The model keeps it too."""
+        self.builder.note("changed", text)
+        warnings.warn(text, AssumptionWarning, stacklevel=2)
 
     def since(self, *number: int) -> bool:
         """Whether the saving Keras was at least this version. Ask only where the answer changes the model."""
@@ -75,7 +82,7 @@ class Call:
         """In Keras 3.0 to 3.3, masks end at any layer that takes a list."""
         if all(x.mask is None for x in self.tensors):
             return False
-        return len(self.tensors) == 1 or self.context.version.major == 2 or self.context.since(3, 4)
+        return len(self.tensors) == 1 or self.context.version.major < 3 or self.context.since(3, 4)
 
     @property
     def tensors(self) -> list[MaskedValue]:

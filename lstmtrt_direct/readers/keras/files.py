@@ -1,19 +1,27 @@
 """Opens the files of Keras, and finds in them the architecture, the version and the weights."""
 
+import json
+import os
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..._errors import Error, Unsupported, located
 from ..._files import refuse_placeholder
 from ..._limits import MAX_CONFIG_BYTES, MAX_UNPACKED_BYTES, check_limit
 from . import config
+from .keras_1 import shows_keras_1
 from .stores import hdf5
 from .version import LATEST, Version
 
 _CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+# That of an IntegerLookup which was adapted. It lies at the same path as a layer's weights would.
+_VOCABULARY = re.compile(r"(?:.*/)?assets/(.*/integer_lookup(?:_\d+)?)/vocabulary\.txt")
 _MAX_COMPRESSION = 100  # trained weights hardly compress at all
 
 
@@ -34,7 +42,10 @@ def open_hdf5(path: Path) -> Opened:
 
 def open_archive(path: Path) -> Opened:
     files = tuple(path / name for name in (_CONFIG, _METADATA, _WEIGHTS) if (path / name).is_file())
-    members = {file.name: _read(file) for file in files} if path.is_dir() else _unzip(path)
+    assets = {file.relative_to(path).as_posix(): file for file in path.glob("assets/**/vocabulary.txt")}
+    assets = {name: file for name, file in assets.items() if _VOCABULARY.fullmatch(name)}
+    named = {file.name: file for file in files} | assets
+    members = {name: _read(file) for name, file in named.items()} if path.is_dir() else _unzip(path)
     for name in (_CONFIG, _WEIGHTS):
         if name not in members:
             raise Unsupported(f"the archive has no {name}; save the model with model.save('model.keras')")
@@ -42,18 +53,47 @@ def open_archive(path: Path) -> Opened:
             refuse_placeholder(members[name][:512])
     metadata = config.decode(members.get(_METADATA, "{}"), _METADATA)
     version = metadata.get("keras_version") if isinstance(metadata, dict) else None
-    return Opened(hdf5.load(members[_WEIGHTS]), config.decode(members[_CONFIG], _CONFIG), version, files)
+    weights = hdf5.load(members[_WEIGHTS])
+    for name, content in members.items():
+        if found := _VOCABULARY.fullmatch(name):
+            weights.arrays[f"{found[1]}/vars/0"] = _integers(name, content)
+    return Opened(weights, config.decode(members[_CONFIG], _CONFIG), version, tuple(named.values()))
 
 
-def read_architecture(path: Path) -> Any:
-    with located(f"the architecture {path}"):
-        if not path.is_file():
-            raise Error("there is no such file; give the path of what model.to_json() wrote")
-        content = _read(path)
-        refuse_placeholder(content[:512])
-        architecture = config.decode(content, "it")
-        # json.dump(model.to_json(), file) is a common way to write the JSON twice over.
-        return config.decode(architecture, "it") if isinstance(architecture, str) else architecture
+def _integers(name: str, content: bytes) -> Any:
+    try:
+        return np.array([int(line) for line in content.split()], "int64")
+    except (ValueError, OverflowError) as error:
+        raise Error(f"{name} is not a list of integers ({error}); copy or download the model again") from None
+
+
+@dataclass(frozen=True)
+class StatedArchitecture:
+    """The fact `architecture`: what `model.to_json()` gave, the same parsed, or the path of a file that holds it."""
+
+    text: str | bytes
+    files: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, fact: str | Path | dict[str, Any] | None) -> "StatedArchitecture | None":
+        if not fact:
+            return None
+        if isinstance(fact, dict):
+            return cls(json.dumps(fact, default=str))
+        if isinstance(fact, str) and fact.lstrip().startswith("{") and not os.path.exists(fact):
+            return cls(fact)
+        with located(f"the architecture {str(fact)[:200]}"):
+            if not os.path.isfile(fact):
+                raise Error("there is no such file; give what model.to_json() returns, or the path of a file with it")
+            content = _read(Path(fact))
+            refuse_placeholder(content[:512])
+        return cls(content, (Path(fact),))
+
+    def decoded(self) -> Any:
+        with located(" ".join(["the architecture", *map(str, self.files)])):
+            architecture = config.decode(self.text, "it")
+            # json.dump(model.to_json(), file) is a common way to write the JSON twice over.
+            return config.decode(architecture, "it") if isinstance(architecture, str) else architecture
 
 
 def saving_version(architecture: Any, of_weights: str | None, backend: str | None, stated: str | None) -> Version:
@@ -65,6 +105,8 @@ def saving_version(architecture: Any, of_weights: str | None, backend: str | Non
     known = [Version.parse(text, backend) for text in (described.get("keras_version"), of_weights) if text]
     if _shows_keras_3(architecture):
         known.append(Version.parse(LATEST[3], backend, guessed=True))
+    elif not known and shows_keras_1(architecture):
+        known.append(Version.parse(LATEST[1], backend, guessed=True))
     if len({version.major for version in known}) > 1:
         raise Error(
             f"the architecture and the weights are from {' and '.join(sorted(set(map(str, known))))}, whose formulas "
@@ -104,8 +146,9 @@ def _unzip(path: Path) -> dict[str, bytes]:
         with zipfile.ZipFile(path) as archive:
             # A model that was unpacked and zipped again lies in a folder. Its assets lie deeper still.
             for member in sorted(archive.infolist(), key=lambda each: each.filename.count("/")):
-                name = member.filename.rpartition("/")[2]
-                if name in (_CONFIG, _METADATA, _WEIGHTS) and name not in members:
+                is_vocabulary = _VOCABULARY.fullmatch(member.filename)
+                name = member.filename if is_vocabulary else member.filename.rpartition("/")[2]
+                if (is_vocabulary or name in (_CONFIG, _METADATA, _WEIGHTS)) and name not in members:
                     _check_member(name, member)
                     with archive.open(member) as file:
                         members[name] = file.read(member.file_size + 1)

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, PlainValidator, PrivateAttr, Validat
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
 from ...schema import Dim, Value
-from ...schema.base import NDArray, stored
+from ...schema.base import DType, NDArray, stored
 from .call import Call, Context, MaskedValue
-from .nests import leaves
+from .nests import leaves, map_leaves
 
 
 class Saved(BaseModel):
@@ -37,6 +37,7 @@ class Layer(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True)
 
     arguments: ClassVar[tuple[str, ...]] = ()  # what its call takes after the input, in order
+    casts_input: ClassVar[bool] = True  # to the layer's dtype, if it is given floats
     saved: Saved
     _weights: dict[str, NDArray] = PrivateAttr(default_factory=dict)
 
@@ -54,6 +55,11 @@ class Layer(BaseModel):
     def input_layer(self) -> Layer | None:
         """The layer that declares this one's input, when this one comes first in a Sequential."""
         return self if self.saved.input_shape else None
+
+    @property
+    def port_type(self) -> DType:
+        """The type of an input that this layer declares."""
+        return port_type(self.saved.dtype)
 
     def children(self) -> list[Layer]:
         return [each for part in self.parts().values() for each in ([part] if isinstance(part, Layer) else part)]
@@ -103,7 +109,15 @@ class Layer(BaseModel):
         context.call_count += 1
         check_limit("the number of layer calls", context.call_count, MAX_NODES)
         with context.inside(self.saved.name), context.builder.at(self.place(context)):
+            if self.casts_input and self.port_type != "float32" and context.version.major == 3:
+                args = map_leaves(self._autocast, list(args))
             return self.translate(self.bind(context, args, kwargs or {}))
+
+    def _autocast(self, x: Any) -> Any:
+        """Keras 3 casts floats to a layer's dtype even if that is not a float."""
+        if isinstance(x, MaskedValue) and x.value.kind == "float":
+            return MaskedValue(x.value.cast("bool" if self.port_type == "bool" else "int"), x.mask)
+        return x
 
     def place(self, context: Context) -> str:
         return "/".join(context.path)
@@ -143,13 +157,39 @@ class Simple(Layer):
         return [MaskedValue(y, x.mask if self.keeps_mask else None)]
 
 
+class SteppedCell(Layer):
+    """A cell that is given as the computation of one step, so that an RNN runs it as a Scan."""
+
+    live_states: list[Any] | None = None  # one row of each state that a live cell starts from
+
+    def step(self, context: Context, x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        """The output and the new states."""
+        raise NotImplementedError
+
+    def state_count(self) -> int:
+        return len(self.live_states or ())
+
+    def first_states(self, context: Context, batch: Dim, features: Sequence[Dim]) -> list[Value]:
+        """Where the RNN is given no initial state. `features` is the shape of one row of one step."""
+        rows = self.live_states or []
+        return [
+            context.builder.constant(row if row.any() else row.flat[0]).broadcast(batch, *row.shape) for row in rows
+        ]
+
+
 def _parse_child(entry: Any, info: ValidationInfo) -> Layer:
     assert info.context is not None
-    layer: Layer = info.context.layer(entry)
+    layer: Layer = entry if isinstance(entry, Layer) else info.context.layer(entry)
     return layer
 
 
 Child: TypeAlias = Annotated[Layer, PlainValidator(_parse_child)]
+
+
+def port_type(dtype: str) -> DType:
+    if dtype.startswith(("int", "uint")):
+        return "int64" if dtype.endswith("64") else "int32"
+    return "bool" if dtype == "bool" else "float32"
 
 
 def expect_rank(x: Value, rank: int) -> None:

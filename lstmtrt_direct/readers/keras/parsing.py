@@ -1,6 +1,7 @@
-"""A model's JSON -> a tree of Layers, or one error that lists all that has no translation."""
+"""A model's JSON -> a tree of Layers, in which those that have no translation say why."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,8 +10,10 @@ from ..._errors import Error, Unsupported
 from ..._limits import MAX_NESTING, MAX_NODES, check_limit
 from . import layers
 from .config import is_keras_own
-from .custom import REGISTERED, CustomLayer
+from .custom import CustomLayer
+from .cutting import TEXT_LAYERS
 from .layer import Layer, Saved
+from .registry import Registry
 from .table import LAYERS
 from .version import Version
 
@@ -20,29 +23,47 @@ _PASSED_OVER = re.compile(
     rf".*_(initializer|regularizer|constraint)|{'|'.join(_NOISE)}|noise_shape|seed|rng_type|force_generator"
     "|name|trainable|dtype|autocast|dynamic|batch_input_shape|batch_shape|build_input_shape"
 )
-_HOW_TO_REGISTER = "To translate a layer of your own, see register_keras_layer in docs/keras.md"
+GIVE_THE_CODE = "give the live model, or a function that returns it as file.py:function"
+_REMEDIES = (
+    f"To have a layer's own code traced, {GIVE_THE_CODE}. To leave layers out, cut the model with inputs=[...] or "
+    "outputs=[...]. For layers= and register_keras_layer, see docs/keras.md"
+)
 
 
-def parse_model(entry: Any, version: Version) -> layers.Network:
+def parse_model(entry: Any, version: Version, registry: Registry) -> layers.Network:
+    """Some of its layers may be `Refused`; see `refuse_untranslated`."""
     if not (isinstance(entry, dict) and isinstance(entry.get("class_name"), str)):
         raise Error("the architecture has no class_name, so it is not what model.to_json() writes")
-    parser = Parser(version)
-    if parser.translation(entry["class_name"], entry) not in (layers.Sequential, layers.Functional):
+    parser = Parser(version, registry)
+    if isinstance(entry.get("config"), dict) and {"layers", "input_layers", "output_layers"} <= set(entry["config"]):
+        if parser.translation(entry["class_name"], entry) is None:
+            raise Unsupported(
+                f"{entry['class_name']!r} is a subclassed model, and a file does not tell whether it overrides call; "
+                f"{GIVE_THE_CODE}"
+            )
+    elif parser.translation(entry["class_name"], entry) not in (layers.Sequential, layers.Functional):
         raise Unsupported(
-            f"{entry['class_name']!r} is not a Sequential or functional model. A subclassed model is Python code: "
-            "rebuild it as keras.Model(x, model.call(x)) with x = keras.Input(...), and read or save that"
+            f"{entry['class_name']!r} is not a Sequential or functional model. A subclassed model is Python code, "
+            f"which this file does not hold; {GIVE_THE_CODE}"
         )
     model = parser.layer(entry)
-    if parser.problems:
-        listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(parser.problems))
-        raise Unsupported(f"these layers cannot be translated:{listed}\n{_HOW_TO_REGISTER}")
-    assert isinstance(model, layers.Network)
+    if not isinstance(model, layers.Network):
+        refuse_untranslated([model])
+        raise Error(f"the architecture is that of a {model.saved.kind} layer, not of a model")
     return model
 
 
+def refuse_untranslated(needed: Iterable[Layer]) -> None:
+    """One error for all that has no translation in these layers."""
+    refused = (each for layer in needed for each in layer.walk() if isinstance(each, layers.Refused))
+    if problems := dict.fromkeys(problem for each in refused for problem in each.problems):
+        listed = "".join(f"\n  {problem}" for problem in problems)
+        raise Unsupported(f"these layers cannot be translated:{listed}\n{_REMEDIES}")
+
+
 class Parser:
-    def __init__(self, version: Version) -> None:
-        self.version = version
+    def __init__(self, version: Version, registry: Registry) -> None:
+        self.version, self.registry = version, registry
         self.problems: list[str] = []
         self._path: list[str] = []
         self._count = 0
@@ -59,6 +80,7 @@ class Parser:
         check_limit("the number of layers", self._count, MAX_NODES)
         check_limit("the nesting of layers", len(self._path), MAX_NESTING)
         self._path.append(name)
+        earlier = len(self.problems)
         try:
             return self._validated(_saved(kind, name, settings, entry), settings)
         except ValidationError as error:
@@ -67,7 +89,8 @@ class Parser:
             self._report(kind, str(error))
         finally:
             self._path.pop()
-        return layers.Refused(saved=Saved(kind=kind, name=name))
+        saved = Saved(kind=kind, name=name, entry={**entry, "config": settings})
+        return layers.Refused(saved=saved, problems=self.problems[earlier:])
 
     def translation(self, kind: str, entry: dict[str, Any]) -> type[Layer] | None:
         """Files that name no modules cannot tell a layer of Keras from the user's layer of the same name."""
@@ -81,14 +104,20 @@ class Parser:
     def _validated(self, saved: Saved, settings: dict[str, Any]) -> Layer:
         key = saved.name if saved.kind == "Lambda" else saved.kind.rpartition(">")[2]
         translation = self.translation(saved.kind, saved.entry)
-        if key in REGISTERED and not (translation and is_keras_own(saved.entry.get("module"))):
-            return CustomLayer(saved=saved, registration=REGISTERED[key], config=settings)
+        if key in self.registry and not (translation and is_keras_own(saved.entry.get("module"))):
+            if saved.kind == "Lambda":
+                self.registry[key].meet(key, settings.get("function"))
+            return CustomLayer(saved=saved, registration=self.registry[key], config=settings)
+        if saved.kind in TEXT_LAYERS:
+            raise Unsupported("an engine holds no strings; cut the model so that this layer is left out")
         if translation is None:
             what = "a Lambda holds code, which is never run" if saved.kind == "Lambda" else "there is no translation"
-            raise Unsupported(f"{what}; register one with lt.register_keras_layer({key!r}, ...)")
+            raise Unsupported(f"{what}; describe it in NumPy with read(..., layers={{{key!r}: translate}})")
         if translation is layers.KerasOperation:
             settings = {"settings": {key: value for key, value in settings.items() if key != "name"}}
-        elif not re.fullmatch(r"(mixed_)?b?float\d+|u?int\d+|bool|_infer", saved.dtype):
+        elif saved.dtype in ("string", "object") and translation is not layers.InputLayer:
+            raise Unsupported("it works on strings, which an engine cannot hold")
+        elif not re.fullmatch(r"(mixed_)?b?float\d+|u?int\d+|bool|_infer|string", saved.dtype):
             raise Unsupported(f"its dtype is {saved.dtype!r}; use a model of floats that is not quantised")
         kept = {key: value for key, value in settings.items() if not _PASSED_OVER.fullmatch(key)}
         return translation.model_validate({**kept, "saved": saved}, context=self)

@@ -1,95 +1,92 @@
 """A tree of Layers with their weights -> Model."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from ..._errors import Error, Unsupported
+from ..._errors import Error
 from ...schema import Builder, Model, Value
-from ...schema.base import DType, NDArray
-from ...schema.host_arrays import to_numpy
 from ..request import Request
 from . import layers
 from .call import Context, MaskedValue
-from .layer import Layer
-from .version import Version
+from .inputs import Input, declared_inputs
+from .version import LATEST, Version
+
+Axes = frozenset[tuple[int, int]]  # each is the position of an input, and one of its axes
 
 
-def translate(network: layers.Network, version: Version, request: Request, source: str) -> Model:
-    examples = _examples(network, request)
-    model, token_inputs = _build(network, version, examples, (), source)
+def translate(
+    network: layers.Network, version: Version, request: Request, source: str, *, targets: int | None = None
+) -> Model:
+    """`targets` is the position of the input through which a decoder is to be given one token at a time."""
+    inputs = declared_inputs(network, version, request, targets)
+    decoded = targets if request.stated.get("start_token") not in (0, "0") else None
+    translation, model, token_inputs = _Translation(network, version, source, inputs, decoded).as_open_as_possible()
     # Keras takes token ids as floats unless told otherwise. Only a first pass shows which inputs hold them.
-    as_integers = [
-        index
-        for index in token_inputs
-        if (example := examples[index]) is not None
-        and example.dtype.kind in "iu"
-        and model.inputs[index].dtype == "float32"
-    ]
-    return _build(network, version, examples, as_integers, source)[0] if as_integers else model
+    as_integers = [index for index in token_inputs if inputs[index].integer_type and inputs[index].dtype == "float32"]
+    return translation.build(as_integers)[0] if as_integers else model
 
 
-def _build(
-    network: layers.Network,
-    version: Version,
-    examples: Sequence[NDArray | None],
-    as_integers: Collection[int],
-    source: str,
-) -> tuple[Model, list[int]]:
-    """The model, and the positions of the inputs that hold token ids."""
-    builder = Builder()
-    context = Context(builder, version)
-    inputs: list[Value] = []
-    tensors: list[MaskedValue] = []
-    for index, ((name, layer), example) in enumerate(zip(network.inputs(), examples)):
-        declared = _declared_type(layer)
-        dtype = _integer_type(str(example.dtype)) if example is not None and index in as_integers else declared
-        shape = _shape(builder, network, name, layer, example)
-        inputs.append(builder.input(name, dtype, shape, None if example is None else example.shape))
-        tensors.append(MaskedValue(inputs[-1].cast("float") if declared == "float32" else inputs[-1]))
-    outputs = network.named_outputs(network.run(context, tensors))
-    for policy in sorted({layer.saved.dtype for layer in network.walk() if "float" in layer.saved.dtype} - {"float32"}):
-        builder.note("changed", f"layers of dtype {policy} are read as float32; the engine's precision is set at build")
-    model = builder.finish(outputs, source=f"{version} {source}", states=context.states)
-    return model, [index for index, value in enumerate(inputs) if value in context.token_ids]
+@dataclass(frozen=True)
+class _Translation:
+    network: layers.Network
+    version: Version
+    source: str
+    inputs: Sequence[Input]
+    decoded: int | None  # the input of a decoder's targets, unless their first may be masked
+    held: Axes = frozenset()  # at their example's size
+    why_held: str = ""
 
+    def as_open_as_possible(self) -> tuple["_Translation", Model, list[int]]:
+        """A size that only an example gives is left open, unless the model then fails."""
+        doubtful = frozenset((index, axis) for index, each in enumerate(self.inputs) for axis in each.doubtful)
+        try:
+            return self, *self.build()
+        except Error as error:
+            if not doubtful:
+                raise
+            fixed = replace(self, held=doubtful, why_held=f"with this axis open, {error}")
+        fallback = fixed, *fixed.build()
+        for held in self._fewer(doubtful):
+            attempt = replace(fixed, held=held)
+            try:
+                return attempt, *attempt.build()
+            except Error:
+                continue
+        return fallback
 
-def _examples(network: layers.Network, request: Request) -> Sequence[NDArray | None]:
-    names = [name for name, _ in network.inputs()]
-    match request.given_examples:
-        case None:
-            return [None] * len(names)
-        case (dict(by_name),):
-            if set(by_name) != set(names):
-                raise Error(f"the example inputs are named {list(by_name)}; the model takes {names}")
-            return [to_numpy(by_name[name], f"example input {name}") for name in names]
-    examples = request.examples or ()
-    if len(examples) != len(names):
-        raise Error(f"there are {len(examples)} example inputs; the model takes {len(names)}: {', '.join(names)}")
-    return examples
+    def _fewer(self, doubtful: Axes) -> Iterator[Axes]:
+        """What may be enough to hold, the least first."""
+        batch = frozenset(each for each in doubtful if each[1] == 0)
+        widths = frozenset((index, 1) for index, each in enumerate(self.inputs) if each.may_be_features) & doubtful
+        others = doubtful - batch - widths
+        all_but_one = [widths | {each for each in others if each[1] != axis} for axis in sorted({a for _, a in others})]
+        choices = dict.fromkeys([widths, *all_but_one, batch | widths, others | widths])
+        return (held for held in choices if held and held != doubtful)
 
-
-def _declared_type(layer: Layer | None) -> DType:
-    dtype = layer.saved.dtype if layer else "float32"
-    return "bool" if dtype == "bool" else _integer_type(dtype) if "int" in dtype else "float32"
-
-
-def _integer_type(dtype: str) -> DType:
-    return "int64" if dtype.endswith("64") else "int32"
-
-
-def _shape(
-    builder: Builder, network: layers.Network, name: str, layer: Layer | None, example: NDArray | None
-) -> list[int | str | None]:
-    shape: list[Any] = list((layer and layer.saved.input_shape) or [None] * (0 if example is None else example.ndim))
-    if not shape:
-        raise Unsupported(f"the model does not record the shape of its input {name!r}; give example_inputs")
-    if any(size is not None and size < 1 for size in shape):
-        raise Error(f"input {name!r} has shape {tuple(shape)}; each axis must be a positive number or open")
-    recurrent = [each for each in network.walk() if isinstance(each, layers.Recurrence)]
-    if any(each.time_major for each in recurrent):
-        return shape
-    other_batch = example is not None and example.ndim and shape[0] not in (None, len(example))
-    if other_batch and not any(each.stateful for each in recurrent):
-        builder.note("changed", f"the batch size, saved as {shape[0]}, is left open since the example has another")
-        shape[0] = None
-    return [shape[0] or "batch", *shape[1:]]
+    def build(self, as_integers: Collection[int] = ()) -> tuple[Model, list[int]]:
+        """The model, and the positions of the inputs that hold token ids."""
+        builder, network, version = Builder(), self.network, self.version
+        context = Context(builder, version)
+        if version.is_untested:
+            context.warn(
+                f"{version} is newer than Keras {LATEST[3]}, the last that was tested, and is assumed to compute the "
+                "same. Releases have differed in how masks travel, so compare the outputs with lt.verify"
+            )
+        ports: list[Value] = []
+        for index, each in enumerate(self.inputs):
+            ports.append(each.declare(builder, as_integer=index in as_integers))
+        context.decoded_time = None if self.decoded is None else ports[self.decoded].shape[1]
+        for index, axis in sorted(self.held):
+            builder.sizes.fix(ports[index].shape[axis], self.why_held)
+        tensors = [
+            MaskedValue(x.cast("float") if each.dtype == "float32" else x) for each, x in zip(self.inputs, ports)
+        ]
+        outputs = network.named_outputs(network.run(context, tensors))
+        for policy in sorted(
+            {each.saved.dtype for each in network.walk() if "float" in each.saved.dtype} - {"float32"}
+        ):
+            builder.note(
+                "changed", f"layers of dtype {policy} are read as float32; the engine's precision is set at build"
+            )
+        model = builder.finish(outputs, source=f"{version} {self.source}", states=context.states)
+        return model, [index for index, value in enumerate(ports) if value in context.token_ids]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..._errors import Error, Unsupported
 
-# Taken for a source that shows its major version only.
-LATEST = {2: "2.15", 3: "3.16"}
+# Taken for a source that shows its major version only. That of Keras 3 is the last that was tested.
+LATEST = {1: "1.2.2", 2: "2.15", 3: "3.16"}
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,7 @@ class Version:
             raise Error(f"the Keras version is {text!r}; expected one like '2.2.4', '2.2.4-tf' or '3.16'")
         number = tuple(int(part or 0) for part in found.groups())
         if number[0] not in LATEST:
-            hint = "; load it in Keras 2.2 and save it again" if number[0] < 2 else ""
-            raise Unsupported(f"it was saved by Keras {text}, and only Keras 2 and 3 are supported{hint}")
+            raise Unsupported(f"it is from Keras {text}, and only Keras 1, 2 and 3 are supported")
         return cls(str(text), number, str(backend or ""), guessed)
 
     @property
@@ -37,8 +36,12 @@ class Version:
 
     @property
     def is_standalone(self) -> bool:
-        """The Keras 2.0 to 2.3 that was not part of TensorFlow."""
-        return self.major == 2 and not self.is_tf_keras
+        """The Keras up to 2.3 that was not part of TensorFlow."""
+        return self.major < 3 and not self.is_tf_keras
+
+    @property
+    def is_untested(self) -> bool:
+        return self.number[:2] > Version.parse(LATEST[3]).number[:2]
 
     def __str__(self) -> str:
         return f"{'tf.keras' if self.is_tf_keras else 'Keras'} {self.major if self.guessed else self.text}"

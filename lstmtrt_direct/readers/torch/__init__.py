@@ -38,15 +38,6 @@ def read_live(source: Any, request: Request) -> Model:
     return model
 
 
-def read_factory(script_path: Path, function_name: str, request: Request) -> Model:
-    """The module that a function in a Python file returns."""
-    require("torch", "torch", "reading file.py:function")
-    from .files import call_factory
-
-    model = read_live(call_factory(script_path, function_name), request)
-    return model.model_copy(update={"source_files": (str(script_path.resolve()),)})
-
-
 def read_file(path: Path, file_format: Format, request: Request) -> Model:
     request.refuse_tensor_names("a PyTorch file")
     if file_format is Format.SAFETENSORS:

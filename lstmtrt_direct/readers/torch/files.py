@@ -2,8 +2,6 @@
 
 import pickle
 import re
-import runpy
-import sys
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -84,23 +82,3 @@ def _check_sums(file: BinaryIO) -> None:
         unsummed = all(member.CRC == 0 for member in archive.infolist())  # set_crc32_options(False)
         if not unsummed and (damaged := archive.testzip()):
             raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-
-
-def call_factory(script: Path, function: str) -> Any:
-    """What a function in a Python file returns. The file may import its neighbours."""
-    if not script.is_file():
-        raise Error(f"there is no file {script}")
-    folder = str(script.resolve().parent)
-    sys.path.insert(0, folder)
-    try:
-        defined = runpy.run_path(str(script), run_name=script.stem.replace(".", "_") + "_source")
-        if not callable(defined.get(function)):
-            own = [name for name, item in defined.items() if getattr(item, "__module__", "") == defined["__name__"]]
-            raise Error(f"the file has no function {function!r}; it defines {', '.join(own) or 'none'}")
-        return defined[function]()
-    except Error:
-        raise
-    except (Exception, SystemExit) as error:  # the file's own code may raise anything
-        raise Error(f"running it fails: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)

@@ -1,6 +1,6 @@
 import pytest
 
-from lstmtrt_direct.readers.keras.custom import REGISTERED
+from lstmtrt_direct.readers.keras.registry import REGISTERED
 
 
 @pytest.fixture(params=["keras", "tf_keras"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.readers.keras.custom import NUMPY_FUNCTIONS
+from lstmtrt_direct.readers.keras.stand_ins import NUMPY_FUNCTIONS
 from tests.readers.keras import zoo
 from tests.support import ROOT, assert_matches
 

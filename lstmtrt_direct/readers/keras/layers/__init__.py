@@ -1,9 +1,9 @@
 """The translations. Importing a module enters its layers in the table."""
 
-from . import attention, convolution, merging, pooling, reshaping, tf_nodes, wrappers  # noqa: F401
+from . import attention, convolution, lookup, merging, pooling, reshaping, tf_nodes, tf_operations, wrappers  # noqa: F401
 from .core import Refused
-from .networks import Functional, Network, Sequential
+from .networks import Functional, InputLayer, Network, Sequential
 from .operations import KerasOperation
 from .recurrent import Recurrence
 
-__all__ = ["Functional", "KerasOperation", "Network", "Recurrence", "Refused", "Sequential"]
+__all__ = ["Functional", "InputLayer", "KerasOperation", "Network", "Recurrence", "Refused", "Sequential"]

@@ -11,7 +11,7 @@ from ....schema import Activation, Builder, Value, compose, ops
 from ....schema.activation import RELU, SELU, SIGMOID, TANH
 from ..call import Call, Context, MaskedValue
 from ..config import is_keras_own
-from ..custom import REGISTERED, CustomLayer
+from ..custom import CustomLayer
 from ..layer import Layer, Saved, Simple
 from ..table import translates
 from ..version import Version
@@ -77,18 +77,18 @@ def _parse_function(entry: Any, info: ValidationInfo) -> ActivationFunction:
             name = name.rpartition(">")[2]
         case _:
             layer = info.context.layer(entry)
+            if hasattr(layer, "problems"):
+                raise Unsupported(f"its activation {layer.saved.kind} has no translation")
             if layer.weight_names():
                 raise ValueError("an activation with weights must be a layer of its own")
             return ActivationFunction(layer.saved.kind, layer)
-    if name in REGISTERED:
-        custom = CustomLayer(saved=Saved(kind=name, name=name), registration=REGISTERED[name], config={})
+    if registration := info.context.registry.get(name):
+        custom = CustomLayer(saved=Saved(kind=name, name=name), registration=registration, config={})
         return ActivationFunction(name, custom)
     known = formula(name, info.context.version)
     is_built_in = isinstance(entry, str) or is_keras_own(entry.get("module"))
     if not (is_built_in and (known or name in _COMPOSED)):
-        raise Unsupported(
-            f"its activation {name!r} is unknown; register it with lt.register_keras_layer({name!r}, ...)"
-        )
+        raise Unsupported(f"its activation {name!r} is unknown; describe it with layers={{{name!r}: translate}}")
     return ActivationFunction(name, known)
 
 
@@ -114,7 +114,7 @@ class ActivationLayer(Elementwise):
     activation: Function
 
     def compute(self, x: Value, context: Context) -> Value:
-        return self.activation(x, context)
+        return x if self.activation.definition is LINEAR.definition else self.activation(x, context)
 
 
 @translates("Activations", "LeakyReLU")

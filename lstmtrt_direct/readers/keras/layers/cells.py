@@ -44,6 +44,9 @@ class CellLayer(Layer):
     def is_cudnn(self) -> bool:
         return self.saved.kind.startswith("CuDNN")
 
+    def state_count(self) -> int:
+        return 2 if self.cell_kind == "lstm" else 1
+
     def weight_names(self) -> Sequence[str]:
         return ("kernel", "recurrent_kernel", "bias")[: 3 if self.use_bias else 2]
 

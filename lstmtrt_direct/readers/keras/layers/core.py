@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import PositiveInt
 
+from ...._errors import Unsupported
 from ....schema import Value, compose, ops
+from ....schema.base import NDArray
 from ..call import Call, Context, MaskedValue
 from ..layer import Layer, Simple
 from ..table import in_each_rank, translates
@@ -13,7 +15,18 @@ from .activations import LINEAR, Function
 
 
 class Refused(Layer):
-    """Stands in for a layer that has no translation, while the others are looked at."""
+    """Stands in for a layer that has no translation, while the others are looked at. It may yet be cut off."""
+
+    problems: list[str]
+
+    def translate(self, call: Call) -> list[MaskedValue]:
+        raise Unsupported("; ".join(self.problems))
+
+    def weight_names(self) -> Sequence[str] | None:
+        return () if self.saved.kind in ("Lambda", "TFOpLambda", "TensorFlowOpLayer", "InputLayer") else None
+
+    def load(self, arrays: Sequence[NDArray]) -> None:
+        pass
 
 
 @translates("Core", "Dense")
@@ -34,6 +47,7 @@ class Dense(Simple):
 
 @translates("Core", "Embedding")
 class Embedding(Layer):
+    casts_input = False
     input_dim: PositiveInt
     output_dim: PositiveInt
     mask_zero: bool = False

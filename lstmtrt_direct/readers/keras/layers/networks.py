@@ -3,8 +3,9 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from pydantic import Field
 
@@ -16,6 +17,12 @@ from ..config import Ref, as_ref, with_refs
 from ..layer import Child, Layer, Simple
 from ..nests import leaves, map_leaves
 from ..table import translates
+from ..version import Version
+from .recurrent import Recurrence
+
+T = TypeVar("T")
+EVERY_OUTPUT = -1  # in a Ref
+Results: TypeAlias = dict[tuple[str, int], list[Any]]  # by the name of a layer and the number of its call
 
 
 @translates("Models", "InputLayer")
@@ -33,10 +40,11 @@ class InputLayer(Simple):
             x = x.squeeze(-1)
         elif x.rank == len(shape) - 1 and shape[-1] == 1:
             x = x.unsqueeze(-1)
-        return x.cast(kind_of("int32" if "int" in self.saved.dtype else bool if self.saved.dtype == "bool" else float))
+        return x.cast(kind_of(self.port_type))
 
 
 class Network(Layer):
+    runs_code: ClassVar[bool] = False
     layers: list[Child] = Field(min_length=1)
 
     def inputs(self) -> list[tuple[str, Layer | None]]:
@@ -48,6 +56,16 @@ class Network(Layer):
 
     def named_outputs(self, outputs: Sequence[MaskedValue]) -> list[tuple[str, Value]]:
         raise NotImplementedError
+
+    def has_incidental_shape(self, version: Version) -> bool:
+        """Whether the batch size and the length of its inputs are only those of its first call."""
+        return False
+
+    def is_stateful(self) -> bool:
+        return any(isinstance(layer, Recurrence) and layer.stateful for layer in self.walk())
+
+    def is_time_major(self) -> bool:
+        return any(isinstance(layer, Recurrence) and layer.time_major for layer in self.walk())
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
         return {"layers": self.layers}
@@ -72,7 +90,20 @@ class Sequential(Network):
         first = self.layers[0]
         if isinstance(first, Functional):
             return first.inputs()
-        return [(first.saved.name + ("" if isinstance(first, InputLayer) else "_input"), self.input_layer())]
+        return [(first.saved.name + ("" if first.saved.kind == "InputLayer" else "_input"), self.input_layer())]
+
+    def has_incidental_shape(self, version: Version) -> bool:
+        """Keras gives a Sequential with no Input one like its first batch, and runs it on any other all the same."""
+        first, *others = self.layers
+        if isinstance(first, Network):
+            return False
+        if "has_input" in self.saved.entry:  # a live model knows
+            return not self.saved.entry["has_input"]
+        if not isinstance(first, InputLayer):
+            return first.input_layer() is None and self.input_layer() is not None
+        if version.major == 3:
+            return bool(first.saved.input_shape and first.saved.input_shape[0])
+        return bool(others) and first.saved.name == f"{others[0].saved.name}_input" and not others[0].input_layer()
 
     def run(self, context: Context, inputs: Sequence[MaskedValue]) -> list[MaskedValue]:
         tensors = list(inputs)
@@ -85,7 +116,7 @@ class Sequential(Network):
 
 
 @dataclass(frozen=True)
-class _Node:
+class Node:
     """One call of a layer, with Refs in place of tensors."""
 
     layer: Layer
@@ -104,40 +135,32 @@ class Functional(Network):
     def inputs(self) -> list[tuple[str, Layer | None]]:
         by_name = {layer.saved.name: layer for layer in self.layers}
         ends = sorted(_ends(self.input_layers, "input"), key=lambda end: end[0])
-        if not all(isinstance(by_name.get(ref.layer), InputLayer) for _, _, ref in ends):
+        if not all(ref.layer in by_name and by_name[ref.layer].saved.kind == "InputLayer" for _, _, ref in ends):
             raise Error(f"the inputs of {self} are not all input layers")
         return [(name, by_name[ref.layer]) for _, name, ref in ends]
 
     def named_outputs(self, outputs: Sequence[MaskedValue]) -> list[tuple[str, Value]]:
+        return self.named([output.value for output in outputs])
+
+    def named(self, outputs: Sequence[T]) -> list[tuple[str, T]]:
         """A dict's entries come as they were written, which is how predict gives them."""
         ends = list(_ends(self.output_layers, "output"))
         by_path = dict(zip(sorted(path for path, _, _ in ends), outputs))
-        return [(name, by_path[path].value) for path, name, _ in ends]
+        return [(name, by_path[path]) for path, name, _ in ends]
 
     def run(self, context: Context, inputs: Sequence[MaskedValue]) -> list[MaskedValue]:
         declared = [layer for _, layer in self.inputs() if layer]
         if len(inputs) != len(declared):
             raise Error(f"{self} takes {len(declared)} input(s), but is given {len(inputs)}")
         results = {(layer.saved.name, 0): layer(context, [x]) for layer, x in zip(declared, inputs)}
-        nodes, outputs = self._graph(context.version.major)
-
-        def look_up(item: Any) -> Any:
-            if not isinstance(item, Ref):
-                return item
-            found = results.get((item.layer, item.call), [])
-            if not 0 <= item.output < len(found):
-                raise Error(f"the architecture uses output {item.output} of layer {item.layer!r}, which it never makes")
-            return found[item.output]
-
-        for key in _in_order(nodes):
-            node = nodes[key]
-            results[key] = node.layer(context, map_leaves(look_up, node.args), map_leaves(look_up, node.kwargs))
-        found = [look_up(ref) for ref in outputs]
+        nodes, outputs = self.graph(context.version.major)
+        results = run_nodes(context, nodes, results)
+        found = [_looked_up(results, ref) for ref in outputs]
         if not all(isinstance(each, MaskedValue) for each in found):
             raise Error(f"an output of {self} is a shape, not a tensor")
         return found
 
-    def _graph(self, major: int) -> tuple[dict[tuple[str, int], _Node], list[Ref]]:
+    def graph(self, major: int) -> tuple[dict[tuple[str, int], Node], list[Ref]]:
         """The calls, by layer name and the number that Refs give them, and the model's outputs."""
         if len({layer.saved.name for layer in self.layers}) < len(self.layers):
             raise Error(f"two layers of {self} have the same name")
@@ -155,6 +178,27 @@ class Functional(Network):
         return {(name, n): node for name in calls for n, node in enumerate(calls[name], first[name])}, outputs
 
 
+def run_nodes(context: Context, nodes: Mapping[tuple[str, int], Node], given: Results) -> Results:
+    """The outputs of every call, starting from those that are given."""
+    results = dict(given)
+    for key in _in_order(nodes):
+        node = nodes[key]
+        args, kwargs = map_leaves(partial(_looked_up, results), [node.args, node.kwargs])
+        results[key] = node.layer(context, args, kwargs)
+    return results
+
+
+def _looked_up(results: Results, item: Any) -> Any:
+    if not isinstance(item, Ref):
+        return item
+    found = results.get((item.layer, item.call), [])
+    if item.output == EVERY_OUTPUT and found:
+        return found[0] if len(found) == 1 else found
+    if not 0 <= item.output < len(found):
+        raise Error(f"the architecture uses output {item.output} of layer {item.layer!r}, which it never makes")
+    return found[item.output]
+
+
 def _ends(nest: Any, side: str) -> Iterator[tuple[tuple[Any, ...], str, Ref]]:
     """The inputs or outputs as written: each one's path in the nest, its name and its tensor."""
     if ref := as_ref(nest):
@@ -167,17 +211,17 @@ def _ends(nest: Any, side: str) -> Iterator[tuple[tuple[Any, ...], str, Ref]]:
         raise Error(f"the architecture gives {repr(nest)[:60]} as an {side}; expected [layer, call, output]")
 
 
-def _nodes(layer: Layer) -> list[_Node]:
+def _nodes(layer: Layer) -> list[Node]:
     inbound = layer.saved.entry.get("inbound_nodes", [])
     if not isinstance(inbound, list):
         raise Error(f"the inbound_nodes of {layer} are not a list")
     return [_node(layer, node) for node in inbound if node]
 
 
-def _node(layer: Layer, node: Any) -> _Node:
+def _node(layer: Layer, node: Any) -> Node:
     match node:
         case {"args": list(args), "kwargs": dict(kwargs)}:
-            return _Node(layer, args, kwargs)
+            return Node(layer, args, kwargs)
     # Keras 2 gives the first argument, and repeats the keyword arguments in each of its tensors.
     keywords: dict[str, Any] = {}
 
@@ -190,10 +234,10 @@ def _node(layer: Layer, node: Any) -> _Node:
                 return {key: first_argument(part) for key, part in item.items()}
         return [first_argument(part) for part in item] if isinstance(item, list) else item
 
-    return _Node(layer, [first_argument(node)], keywords)
+    return Node(layer, [first_argument(node)], keywords)
 
 
-def _in_order(nodes: Mapping[tuple[str, int], _Node]) -> Iterator[tuple[str, int]]:
+def _in_order(nodes: Mapping[tuple[str, int], Node]) -> Iterator[tuple[str, int]]:
     """Each call after those that it needs, and otherwise as listed, which is the order in which Keras runs them."""
     position = {key: index for index, key in enumerate(nodes)}
     sorter = TopologicalSorter(

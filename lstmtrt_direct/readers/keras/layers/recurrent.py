@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from ...._errors import Error, Unsupported
 from ....schema import Cell, Value, compose
+from ....schema.base import STORED_TYPE
 from ..call import Call, Context, MaskedValue
-from ..layer import Child, Layer, expect_rank
+from ..layer import Child, Layer, SteppedCell, expect_rank
 from ..table import translates
 from ..version import Version
 from .cells import CellLayer, StackedCells
+from .stepping import run_steps
 
 
 @dataclass(frozen=True)
@@ -51,27 +54,42 @@ class Recurrence(Layer):
         return tensors + [MaskedValue(state) for state in states if self.return_state]
 
     def run(self, context: Context, x: MaskedValue, initial_state: Sequence[Value], zero_output: bool) -> Run:
-        expect_rank(x.value, 3)
-        y = self._swapped(context, x.value.cast("float"))
+        layers = self.cell_layers()
+        if isinstance(layers[0], CellLayer):
+            expect_rank(x.value, 3)
+        y = self._swapped(context, x.value.cast("float") if isinstance(layers[0], CellLayer) else x.value)
         mask = None if x.mask is None else self._swapped(context, _step_mask(x.mask))
-        cells = self._cells(y, context.version)
-        given = self._by_cell(initial_state, cells, context.version)
-        carried = self._carried(context, cells, y, bool(initial_state))
-        starts = [_start(old, new) for old, new in zip(carried, given)] if any(carried) else given
+        given = self._by_cell(initial_state, context.version)
+        is_carried = self._is_carried(context, bool(initial_state))
+        fill: Literal["zero", "previous"] = "zero" if zero_output else "previous"
 
-        sequences, finals = [], []
-        for cell, start in zip(cells, starts):
-            fill: Literal["zero", "previous"] = "zero" if zero_output else "previous"
-            y, *final = compose.recurrent(cell, y, start, reverse=self.go_backwards, mask=mask, padded_output=fill)
+        sequences, starts, finals = [], [], []
+        for layer, start in zip(layers, given):
+            cell = layer if isinstance(layer, SteppedCell) else self._cell(layer, y, context.version)
+            if isinstance(cell, SteppedCell) and not start:
+                start = cell.first_states(context, y.shape[1], y.shape[2:])
+            carried = _state_inputs(context, cell, y, start) if is_carried else []
+            if carried:
+                start = _start(carried, start) if initial_state else carried
+            run = (
+                partial(run_steps, context, cell) if isinstance(cell, SteppedCell) else partial(compose.recurrent, cell)
+            )
+            y, *final = run(y, start, reverse=self.go_backwards, mask=mask, padded_output=fill)
+            context.states += zip(carried, final)
             sequences.append(y)
+            starts.append(start)
             finals.append(final)
-        context.states += [pair for old, new in zip(carried, finals) for pair in zip(old, new)]
 
         output = y if self.return_sequences else finals[-1][0]
-        if mask is not None and _repeats_state(context.version) and not self.unroll:
+        if any(isinstance(layer, SteppedCell) for layer in layers):
+            if mask is not None and _repeats_state(context.version):
+                raise Unsupported(f"a custom cell is given a mask, whose rules differ in {context.version}")
+            output = y if self.return_sequences else y.index(0, 0 if self.go_backwards else -1)
+        elif mask is not None and _repeats_state(context.version) and not self.unroll:
             # What these versions repeat is not the previous output but the first of all the states.
             first = -1 if _reverses_stack(context.version) else 0
-            repeated = self._state_sequence(sequences[first], mask, starts[first])
+            start = [] if mask.shape[0] == context.decoded_time else starts[first]
+            repeated = self._state_sequence(sequences[first], mask, start)
             repeated = repeated if self.return_sequences else finals[first][0]
             output = repeated if sequences[first] is y else compose.where(self._is_real(mask), output, repeated)
         elif mask is not None and not self.return_sequences and zero_output:
@@ -84,47 +102,39 @@ class Recurrence(Layer):
     def _swapped(self, context: Context, x: Value) -> Value:
         return x if self.time_major else context.swap_batch_and_time(x)
 
-    def _cells(self, x: Value, version: Version) -> list[Cell]:
-        cells: list[Cell] = []
-        for layer in self.cell_layers():
-            if not isinstance(layer, CellLayer):
-                raise Unsupported(f"its cell is a {layer.saved.kind}; use an LSTMCell, a GRUCell or a SimpleRNNCell")
-            width = cells[-1].output_size if cells else layer.width(x, -1, "kernel", 0)
-            cells.append(layer.cell(width, version))
-        return cells
+    def _cell(self, layer: Layer, x: Value, version: Version) -> Cell:
+        if not isinstance(layer, CellLayer):
+            raise Unsupported(f"its cell is a {layer.saved.kind}, which is not a cell")
+        return layer.cell(layer.width(x, -1, "kernel", 0), version)
 
     def _states_reversed(self, version: Version) -> bool:
         if len(self.cell_layers()) > 1 and version.is_tf_keras and _reverses_stack(version):
             raise Unsupported(f"{version} does not tell the order of stacked cells' states; save it with a later one")
         return _reverses_stack(version)
 
-    def _by_cell(self, states: Sequence[Value], cells: Sequence[Cell], version: Version) -> list[list[Value]]:
+    def _by_cell(self, states: Sequence[Value], version: Version) -> list[list[Value]]:
+        layers = self.cell_layers()
         if not states:
-            return [[] for _ in cells]
-        counts = [len(cell.state_sizes) for cell in cells]
+            return [[] for _ in layers]
+        if len(layers) == 1 and isinstance(layers[0], SteppedCell):
+            return [list(states)]
+        counts = [layer.state_count() if isinstance(layer, CellLayer | SteppedCell) else 0 for layer in layers]
         if len(states) != sum(counts):
             raise Error(f"the layer has {sum(counts)} state tensor(s), but its initial state has {len(states)}")
         step = -1 if self._states_reversed(version) else 1
         remaining = iter(states)
         return [[next(remaining) for _ in range(count)] for count in counts[::step]][::step]
 
-    def _carried(self, context: Context, cells: Sequence[Cell], x: Value, has_initial: bool) -> list[list[Value]]:
-        """New inputs for the state of a stateful layer. Only tf.keras prefers that state to an initial one."""
+    def _is_carried(self, context: Context, has_initial: bool) -> bool:
+        """Whether the state goes from call to call. Only tf.keras prefers that state to an initial one."""
         if not self.stateful or (has_initial and not context.version.is_tf_keras):
-            return [[] for _ in cells]
-        if has_initial and len(cells) > 1:
+            return False
+        if has_initial and len(self.cell_layers()) > 1:
             raise Unsupported("stacked cells cannot be stateful and take an initial state too")
         if id(self) in context.stateful_layers:
             raise Unsupported("a stateful layer is called more than once; give each call a layer of its own")
         context.stateful_layers.add(id(self))
-        name = "_".join(context.path)
-        return [
-            [
-                context.builder.input(f"{name}_{letter}", "float32", (x.shape[1], width))
-                for letter, width in zip("hc", cell.state_sizes)
-            ]
-            for cell in cells
-        ]
+        return True
 
     def _is_real(self, mask: Value) -> Value:
         """The mask, shaped to choose among outputs."""
@@ -182,10 +192,17 @@ def _step_mask(mask: Value) -> Value:
     return mask
 
 
+def _state_inputs(context: Context, cell: Cell | SteppedCell, x: Value, first: Sequence[Value]) -> list[Value]:
+    """New inputs for the state of a stateful layer."""
+    name, builder = "_".join(context.path), context.builder
+    if isinstance(cell, SteppedCell):
+        return [builder.input(f"{name}_state", STORED_TYPE[state.kind], state.shape) for state in first]
+    sizes = zip("hc", cell.state_sizes)
+    return [builder.input(f"{name}_{letter}", "float32", (x.shape[1], width)) for letter, width in sizes]
+
+
 def _start(carried: list[Value], initial: list[Value]) -> list[Value]:
     """tf.keras takes the initial state for as long as the carried one is all zero."""
-    if not initial:
-        return carried
     has_run = (~compose.concat(carried, 1).equal(0.0)).reduce("max", [0, 1], keep=True)
     return [compose.where(has_run, old, new) for old, new in zip(carried, initial)]
 

@@ -11,7 +11,6 @@ from .. import arrays
 from ..call import Context
 from ..nests import leaves
 from ..table import translates
-from . import tf_operations  # noqa: F401
 from .operations import Operation
 
 

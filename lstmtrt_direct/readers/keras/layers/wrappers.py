@@ -50,7 +50,7 @@ class Bidirectional(Wrapper):
     def _check_layers(self) -> "Bidirectional":
         for layer in (self.layer, self.backward_layer):
             if not isinstance(layer, Recurrence | Refused):
-                raise Unsupported(f"it wraps a {layer.saved.kind}, which is not a built-in recurrent layer")
+                raise Unsupported(f"it wraps a {layer.saved.kind}, which is not a recurrent layer of Keras")
         return self
 
     def parts(self) -> Mapping[str, Layer]:

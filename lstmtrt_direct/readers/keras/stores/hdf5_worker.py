@@ -46,25 +46,39 @@ def _survey(root: Any) -> tuple[dict[str, dict[str, list[str]]], dict[str, Any]]
     """Each group's attributes and each dataset, by path. No array is read yet."""
     attributes: dict[str, dict[str, list[str]]] = {}
     datasets: dict[str, Any] = {}
-    unwanted = _TRAINING_STATE - set(_texts(root, "layer_names") or ())
+    own = _own_members(root)
     groups = [("", root, 0)]
     while groups:
         path, group, depth = groups.pop()
         check_limit("the nesting of HDF5 groups", depth, 4 * MAX_NESTING)
         check_limit("the number of HDF5 objects", len(attributes) + len(datasets) + len(groups), MAX_NODES)
         attributes[path] = {name: texts for name in _ATTRIBUTES if (texts := _texts(group, name)) is not None}
-        for name in group:
+        for name in group if path else own:
             inner = f"{path}/{name}".replace("\\", "/").lstrip("/")  # Keras 2 on Windows joins with backslashes
             if not isinstance(group.get(name, getlink=True), h5py.HardLink):
                 raise Error(f"{inner} is a link, which Keras never writes and which is not followed")
             item = group[name]
-            if isinstance(item, h5py.Dataset):
+            if isinstance(item, h5py.Dataset) and (_lists_layers(attributes) or "vars/" in inner):
                 _check_dataset(inner, item)
                 datasets[inner] = item
-            elif isinstance(item, h5py.Group) and inner.partition("/")[0] not in unwanted:
+            elif isinstance(item, h5py.Group):
                 groups.append((inner, item, depth + 1))
     check_limit("the size of all weights", sum(dataset.nbytes for dataset in datasets.values()), MAX_UNPACKED_BYTES)
     return attributes, datasets
+
+
+def _own_members(root: Any) -> list[str]:
+    """The groups that may hold weights. An application may keep data of its own beside them."""
+    if (layers := _texts(root, "layer_names")) is not None:
+        return [name for name in root if name in {layer.partition("/")[0] for layer in layers}]
+    if "model_weights" in root:
+        return ["model_weights"]
+    return [name for name in root if name.replace("\\", "/").partition("/")[0] not in _TRAINING_STATE]
+
+
+def _lists_layers(attributes: dict[str, dict[str, list[str]]]) -> bool:
+    """True of the older layout. In the newer one, all weights are in groups named vars."""
+    return any("layer_names" in attributes.get(path, ()) for path in ("", "model_weights"))
 
 
 def _texts(group: Any, name: str) -> list[str] | None:

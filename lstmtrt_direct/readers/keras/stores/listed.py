@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ...._errors import Error
 from ....schema.base import NDArray
+from .. import keras_1
 from ..layer import Layer
 from ..version import Version
 from .hdf5 import Contents
@@ -34,6 +35,8 @@ def groups(contents: Contents, root: str) -> dict[str, list[Named]]:
 
 def load(model: Layer, contents: Contents, root: str, version: Version) -> None:
     saved = groups(contents, root)
+    if version.major == 1:
+        saved = {name: keras_1.with_joined_gates(weights) for name, weights in saved.items()}
     # Only its name tells whether a custom layer has weights.
     layers = [
         layer
@@ -49,6 +52,8 @@ def load(model: Layer, contents: Contents, root: str, version: Version) -> None:
     same_names = {layer.saved.name for layer in layers} == set(saved)
     for layer, name in zip(layers, saved):
         _share_out(layer, saved[layer.saved.name if same_names else name], version)
+    if version.major == 1:
+        keras_1.reorder_kernels(model, version)
 
 
 def _share_out(layer: Layer, weights: Sequence[Named], version: Version) -> None:

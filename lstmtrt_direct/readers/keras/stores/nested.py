@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ...._errors import Error, Unsupported
 from ....schema.base import NDArray
 from ..layer import Layer
+from ..layers import Refused
 from ..layers.attention import PROJECTIONS, MultiHeadAttention
 from .hdf5 import Contents
 
@@ -79,7 +80,7 @@ class _Loader:
             kind = _group_name(layer)
             left, is_shared = saved.get(kind, []), missing[kind] > 0 and self._was_met(layer)
             in_doubt = sum(map(self._was_met, by_kind[kind])) > missing[kind] if is_shared else False
-            if left and missing[kind] and (in_doubt or layer.weight_names() is None):
+            if left and missing[kind] and (in_doubt or layer.weight_names() is None) and not isinstance(layer, Refused):
                 raise Unsupported(f"the file does not tell whether {layer} has weights of its own; read the live model")
             missing[kind] -= is_shared
             by_kind[kind].pop(0)
@@ -95,7 +96,7 @@ def _group_name(layer: Layer) -> str:
 
 
 def _own_arrays(layer: Layer, group: _Group) -> list[NDArray]:
-    lists = group.lists()
+    lists = {} if isinstance(layer, Refused) else group.lists()
     if isinstance(layer, MultiHeadAttention):
         paths = [path for part in PROJECTIONS for path in lists if f"{part}_dense" in path]
     elif len(lists) > 1:

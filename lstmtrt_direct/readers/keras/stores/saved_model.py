@@ -1,105 +1,48 @@
-"""A SavedModel of tf.keras: its config from keras_metadata.pb, its weights from the checkpoint. No graph is loaded."""
+"""A SavedModel of tf.keras: its config from its metadata, its weights from its checkpoint. No graph is loaded."""
 
-from collections.abc import Sequence
+from collections import deque
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...._errors import Error, Unsupported, require
+from ...._errors import Error
 from ...._files import refuse_placeholder
-from ...._limits import MAX_CONFIG_BYTES, MAX_UNPACKED_BYTES, check_limit, check_tensor_size
-from ....schema.base import NDArray
+from ...._limits import MAX_CONFIG_BYTES, check_limit
+from ...tensorflow.files.framework import tensorflow
+from ...tensorflow.files.protos import served_graph
 from .. import config
 from ..layer import Layer
+from . import objects
 
-_PURPOSE = "reading a Keras SavedModel"
 _NODE_PATH, _METADATA = 3, 5  # fields of Keras's SavedObject message
 
 
 class SavedModel:
     def __init__(self, folder: Path) -> None:
-        self._tensorflow = require("tensorflow", "tensorflow", _PURPOSE)
-        self._folder = folder
-        self._metadata = _read_metadata(folder / "keras_metadata.pb")
+        tensorflow()
+        self._folder, file = folder, folder / "keras_metadata.pb"
+        self._metadata = _read_metadata(file) if file.exists() else _inline_metadata(folder / "saved_model.pb")
         self.root = self._metadata.get("root")
-        if not isinstance(self.root, dict):
-            raise Error("keras_metadata.pb does not describe a model; save it again")
 
     def files(self) -> list[Path]:
         return [*self._folder.glob("*.pb"), *self._folder.glob("variables/variables.*")]
 
     def load_weights(self, model: Layer) -> None:
-        for file in self._folder.glob("variables/variables.*"):
-            with file.open("rb") as opened:
-                refuse_placeholder(opened.read(512))
-        graphs = require("tensorflow.core.protobuf.trackable_object_graph_pb2", "tensorflow", _PURPOSE)
-        damaged = require("google.protobuf.message", "tensorflow", _PURPOSE).DecodeError
-        try:
-            reader = self._tensorflow.train.load_checkpoint(str(self._folder / "variables" / "variables"))
-            graph = graphs.TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH"))
-            _Checkpoint(reader, graph.nodes, self._metadata).load(model, 0)
-        except (self._tensorflow.errors.OpError, damaged, ValueError, LookupError, RuntimeError) as error:
-            raise Error(f"the files in its variables folder are missing, damaged or another model's: {error}") from None
+        names = {path: each.get("name") for path, each in self._metadata.items() if isinstance(each, dict)}
+        objects.load(model, self._folder / "variables" / "variables", names, "the files in its variables folder")
 
 
-class _Checkpoint:
-    def __init__(self, reader: Any, nodes: Sequence[Any], metadata: dict[str, Any]) -> None:
-        self._reader, self._nodes = reader, nodes
-        self._shapes = reader.get_variable_to_shape_map()
-        self._total_bytes = 0
-        self._names = {
-            self._node_at(path): each.get("name") for path, each in metadata.items() if isinstance(each, dict)
-        }
-
-    def load(self, layer: Layer, node: int) -> None:
-        children = self._children(node)
-        for attribute, part in layer.parts().items():
-            if isinstance(part, Layer):
-                self.load(part, children[attribute])
-            elif attribute == "cells":
-                for cell, inner in zip(part, self._members(children[attribute]), strict=True):
-                    self.load(cell, inner)
-            else:
-                by_name = {
-                    self._names.get(inner): inner for name, inner in children.items() if name.startswith("layer")
-                }
-                for child in (each for each in part if each.weighted()):
-                    self.load(child, by_name[child.saved.name])
-        if layer.weighted() and not layer.parts():
-            layer.load([self._array(each) for each in self._variables(layer, children)])
-
-    def _variables(self, layer: Layer, children: dict[str, int]) -> list[int]:
-        if "variables" in children:
-            return self._members(children["variables"])
-        # With save_traces=False there is no such list, and only the attributes are left.
-        names = layer.weight_names()
-        if names is None and children:
-            raise Unsupported(f"the order of the weights of {layer} is saved only with save_traces=True")
-        attributes = self._children(children["cell"]) if "cell" in children else children
-        paths = [name.rpartition("/") for name in names or ()]
-        return [(self._children(children[f"_{part}_dense"]) if part else attributes)[name] for part, _, name in paths]
-
-    def _children(self, node: int) -> dict[str, int]:
-        return {child.local_name: child.node_id for child in self._nodes[node].children}
-
-    def _members(self, node: int) -> list[int]:
-        children = self._children(node)
-        return [children[name] for name in sorted(children, key=int)]
-
-    def _node_at(self, path: str) -> int | None:
-        node: int | None = 0
-        for name in path.split(".")[1:]:
-            node = None if node is None else self._children(node).get(name)
-        return node
-
-    def _array(self, node: int) -> NDArray:
-        key = self._nodes[node].attributes[0].checkpoint_key
-        check_tensor_size(key, self._shapes[key])
-        array = np.asarray(self._reader.get_tensor(key))
-        self._total_bytes += array.nbytes
-        check_limit("the size of all weights", self._total_bytes, MAX_UNPACKED_BYTES)
-        return array
+def _inline_metadata(path: Path) -> dict[str, Any]:
+    """Up to TensorFlow 2.4, each object's JSON is in the SavedModel's own graph of objects."""
+    nodes = served_graph(path).object_graph_def.nodes
+    paths, pending = {0: "root"} if nodes else {}, deque([0] if nodes else [])
+    while pending:
+        parent = pending.popleft()
+        for child in nodes[parent].children:
+            if child.node_id not in paths and 0 <= child.node_id < len(nodes) and "." not in child.local_name:
+                paths[child.node_id] = f"{paths[parent]}.{child.local_name}"
+                pending.append(child.node_id)
+    texts = {place: nodes[node].user_object.metadata for node, place in paths.items()}
+    return {place: config.decode(text, path.name) for place, text in texts.items() if text}
 
 
 def _read_metadata(path: Path) -> dict[str, Any]:

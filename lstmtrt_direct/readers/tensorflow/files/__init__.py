@@ -1,1 +1,1 @@
-"""Finds and parses the files of a TensorFlow 1 model."""
+"""Finds and parses the files of a TensorFlow model."""

@@ -3,9 +3,10 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,19 @@ class Checkpoint(Mapping[str, NDArray]):
         with self._reading():
             return np.asarray(self._reader.get_tensor(name))
 
+    def objects(self) -> Sequence[Any]:
+        """The graph of objects of a TensorFlow 2 checkpoint."""
+        from google.protobuf.message import DecodeError
+
+        graph = tensorflow("tensorflow.core.protobuf.trackable_object_graph_pb2").TrackableObjectGraph()
+        with self._reading():
+            if self._reader.has_tensor(_OBJECT_GRAPH):
+                with suppress(DecodeError):
+                    graph.ParseFromString(self._reader.get_tensor(_OBJECT_GRAPH))
+        if not graph.nodes:
+            raise Error(f"the checkpoint {self.name} has no graph of objects, so TensorFlow 2 did not write it")
+        return list(graph.nodes)
+
     def __contains__(self, name: object) -> bool:
         return name in self.shapes
 
@@ -71,8 +85,9 @@ def refuse_object_checkpoint(prefix: Path) -> None:
     index = parts_of(prefix).get("index")
     if index and re.search(rb"\.ATTRIBUTES/|" + _OBJECT_GRAPH.encode(), head_of(index)):
         raise Error(
-            "this is a TensorFlow 2 object checkpoint, which holds weights but no architecture. Build the Keras model "
-            "in your own code, load these weights into it, then give the live model or save it as .keras or .h5"
+            "this is a TensorFlow 2 object checkpoint, which holds weights but no architecture. Give the JSON of "
+            "model.to_json() with read(..., architecture='model.json') or --set architecture=model.json, or the code "
+            "that builds the Keras model as architecture='file.py:function'"
         )
 
 

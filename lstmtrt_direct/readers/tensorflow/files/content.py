@@ -12,8 +12,8 @@ from ...._limits import MAX_NODES, check_limit
 
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
-_GIVE = "give a TensorFlow 1 checkpoint, frozen graph or SavedModel, a Keras file or a PyTorch file"
-_NO_EXPORTS = "give the Keras, PyTorch or TensorFlow 1 model that it was exported from"
+_GIVE = "give a TensorFlow checkpoint, frozen graph or SavedModel, a Keras file or a PyTorch file"
+_NO_EXPORTS = "give the Keras, PyTorch or TensorFlow model (or its SavedModel) that it was exported from"
 
 
 class Content(Enum):
@@ -62,7 +62,7 @@ def content_of(path: Path) -> Content:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if data[-8:] == TABLE_MAGIC:
             return Content.TABLE
-        fields = _top_level_fields(data)
+        fields = Counter() if data[4:8] == b"TFL3" else _top_level_fields(data)
     if fields[1, _VARINT] and fields[7, _BYTES]:
         raise Error(f"this is an ONNX file, which is never read; {_NO_EXPORTS}")
     if fields[1, _VARINT] and fields[2, _BYTES]:

@@ -13,8 +13,8 @@ def tensorflow(module: str = "tensorflow") -> ModuleType:
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         with _without_native_logging():
-            require("tensorflow", "tensorflow", "reading a TensorFlow 1 model")
-    return require(module, "tensorflow", "reading a TensorFlow 1 model")
+            require("tensorflow", "tensorflow", "reading a TensorFlow model")
+    return require(module, "tensorflow", "reading a TensorFlow model")
 
 
 @contextmanager

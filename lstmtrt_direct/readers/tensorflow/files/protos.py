@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from ...._errors import Error, Unsupported
+from ...._errors import Error
 from ...._limits import MAX_TENSOR_BYTES, check_limit
 from ..graph import Signature, TensorRef, TfGraph
 from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
 from .functions import inlined
+from .signatures import served_signature
 
 _MESSAGES = {
     Content.GRAPH: ("framework.graph_pb2", "frozen graph"),
@@ -17,7 +18,8 @@ _MESSAGES = {
 }
 
 
-def load_graph(path: Path) -> TfGraph:
+def load_graph(path: Path, signature: str | None = None) -> TfGraph:
+    """`signature` chooses among those of a SavedModel."""
     content = content_of(path)
     if content not in _MESSAGES:
         raise Error("this should be a graph, but it is a part of a checkpoint; copy or download the model again")
@@ -27,11 +29,18 @@ def load_graph(path: Path) -> TfGraph:
         return TfGraph(inlined(message), form)
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
     if meta_graph.HasField("object_graph_def"):
-        raise Unsupported(
-            "this is a TensorFlow 2 SavedModel, whose traced functions are not translated. Give the live Keras model, "
-            "or save it as .keras or .h5. A SavedModel that Keras 2 wrote works too, with its keras_metadata.pb"
-        )
-    return TfGraph(inlined(meta_graph.graph_def), form, _signature(meta_graph), meta_graph.saver_def.restore_op_name)
+        try:
+            served: Signature | None = served_signature(meta_graph, path.parent, signature)
+        except (LookupError, ValueError) as error:
+            raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
+    else:
+        served = _signature(meta_graph, signature)
+    return TfGraph(inlined(meta_graph.graph_def), form, served, meta_graph.saver_def.restore_op_name)
+
+
+def served_graph(path: Path) -> Any:
+    """The MetaGraphDef that a SavedModel serves."""
+    return _served(_parsed(path, tensorflow("tensorflow.core.protobuf.saved_model_pb2").SavedModel()))
 
 
 def _parsed(path: Path, message: Any) -> Any:
@@ -58,9 +67,11 @@ def _served(saved_model: Any) -> Any:
     return served[0]
 
 
-def _signature(meta_graph: Any) -> Signature | None:
-    signatures = {name: each for name, each in meta_graph.signature_def.items() if not name.startswith("__")}
-    chosen = next(iter(signatures.values())) if len(signatures) == 1 else signatures.get("serving_default")
+def _signature(meta_graph: Any, name: str | None) -> Signature | None:
+    signatures = {key: each for key, each in meta_graph.signature_def.items() if not key.startswith("__")}
+    if name is not None and name not in signatures:
+        raise Error(f"the graph has no signature {name!r}; it has {', '.join(sorted(signatures)) or 'none'}")
+    chosen = next(iter(signatures.values())) if len(signatures) == 1 else signatures.get(name or "serving_default")
     if chosen is None:
         return None
     inputs, outputs = (
