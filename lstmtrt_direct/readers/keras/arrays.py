@@ -4,6 +4,7 @@ import inspect
 import itertools
 import operator
 from collections.abc import Callable, Sequence
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from ...schema import Dim, Value, arrays, compose, dims
 from ...schema.base import Kind, kind_of
 from ...schema.dims import Symbolic
 from ...schema.ops.reductions import ReduceName
+from . import complex_arrays, windows
 from .nests import leaves
 
 Axes = int | Sequence[int] | None
 
 
 def evaluate(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return attempt(name, FUNCTIONS[name], args, kwargs)
+    is_complex = complex_arrays.has_complex([list(args), kwargs])
+    return attempt(name, complex_arrays.variant(name, FUNCTIONS[name]) if is_complex else FUNCTIONS[name], args, kwargs)
 
 
 def attempt(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -113,7 +116,36 @@ def _get_item(x: Value, key: Any) -> Value:
     return arrays.subscript(x, tuple(map(entry, key if isinstance(key, tuple | list) else [key])))
 
 
-def _cast(x: Value, dtype: Any) -> Value:
+def _take(x: Any, indices: Any, axis: int | None = None) -> Value:
+    table, positions = values(x, indices)
+    table, axis = (table.reshape(-1), 0) if axis is None else (table, table.axis(axis))
+    return table.take(arrays.from_front(positions.cast("int"), table.shape[axis]), axis)
+
+
+def _take_along_axis(x: Any, indices: Any, axis: int = -1) -> Value:
+    table, positions = values(x, indices)
+    return table.take_along(arrays.from_front(positions.cast("int"), table.shape[table.axis(axis)]), axis)
+
+
+def _cumsum(x: Value, axis: int | None = None, dtype: Any = None) -> Value:
+    x = x.cast("int") if x.kind == "bool" else x
+    x = x if dtype is None else _cast(x, dtype)
+    return arrays.cumsum(x.reshape(-1), 0) if axis is None else arrays.cumsum(x, axis)
+
+
+def _tensordot(x1: Any, x2: Any, axes: Any = 2) -> Value:
+    a, b = values(x1, x2)
+    of_a, of_b = (range(a.rank - axes, a.rank), range(axes)) if isinstance(axes, int) else axes
+    summed = dict(zip(axes_of(b, of_b), axes_of(a, of_a), strict=True))
+    left = ascii_lowercase[: a.rank]
+    right = "".join(left[summed[axis]] if axis in summed else ascii_uppercase[axis] for axis in range(b.rank))
+    kept = "".join(label for label in left + right if (label in left) != (label in right))
+    return arrays.einsum(f"{left},{right}->{kept}", a, b)
+
+
+def _cast(x: Value, dtype: Any) -> Any:
+    if str(dtype) != "bfloat16" and np.dtype(dtype).kind == "c":
+        return arrays.Complex.of(x.builder, x)
     if str(dtype) not in ("float16", "bfloat16") and np.dtype(dtype).name in ("int8", "int16", "uint8", "uint16"):
         raise Unsupported(f"a cast to {dtype} may wrap around; cast to int32")
     return x.cast("float" if str(dtype) == "bfloat16" else kind_of(dtype))
@@ -141,6 +173,8 @@ def _dot(x1: Any, x2: Any) -> Value:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"absolute" if name == "abs" else name: each for name, each in (arrays.ELEMENTWISE | arrays.TESTS).items()},
     **{name: _binary(each) for name, each in arrays.COMPARISONS.items()},
+    **complex_arrays.FUNCTIONS,
+    **windows.FUNCTIONS,
     "add": _binary(operator.add),
     "subtract": _binary(operator.sub),
     "multiply": _binary(operator.mul),
@@ -155,6 +189,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": lambda condition, x1, x2: compose.where(*values(condition, x1, x2)),
     "matmul": _matmul,
     "dot": _dot,
+    "tensordot": _tensordot,
+    "einsum": lambda subscripts, *operands, optimize=False: arrays.einsum(subscripts, *values(*operands)),
+    "cumsum": _cumsum,
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+    "argmin": lambda x, axis, *, keepdims=False: arrays.argmin(x, axis, keepdims),
+    "sort": lambda x, axis=-1: arrays.sort(x, axis),
+    "argsort": lambda x, axis=-1, kind=None: arrays.argsort(x, axis),
+    "roll": lambda x, shift, axis: arrays.roll(x, *_sizes(shift), axis),
+    "moveaxis": lambda x, source, destination: x.move(source, destination),
     "sum": _reduction("sum"),
     "mean": _reduction("mean", "float"),
     "max": _reduction("max"),

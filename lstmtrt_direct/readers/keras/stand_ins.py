@@ -6,32 +6,39 @@ from typing import Any
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..._errors import Unsupported
-from ...schema import Value
 from ...schema.base import NDArray
 from ...schema.dims import Shape
 from . import arrays
 
 _ALIASES = {
     "true_divide": "divide", "amax": "max", "amin": "min", "bitwise_and": "logical_and", "bitwise_or": "logical_or",
-    "bitwise_xor": "logical_xor", "invert": "logical_not",
+    "bitwise_xor": "logical_xor", "invert": "logical_not", "conj": "conjugate",
 }  # fmt: skip
-_METHODS = ("sum", "mean", "max", "min", "prod", "any", "all", "var", "std", "argmax", "squeeze", "swapaxes", "clip")
+_METHODS = ("sum", "mean", "max", "min", "prod", "any", "all", "var", "std", "argmax", "argmin", "cumsum", "squeeze", "swapaxes", "clip", "take", "dot", "conj", "conjugate")  # fmt: skip
 NUMPY_FUNCTIONS = sorted(set(arrays.FUNCTIONS) - {"get_item", "cast"})
 
 
 class Traced(NDArrayOperatorsMixin):
     """Stands in for an array whose entries are not known until the model runs."""
 
-    def __init__(self, value: Value) -> None:
-        self._value = value
+    def __init__(self, value: Any) -> None:
+        self._value = value  # a Value, or a Complex
 
     @property
     def shape(self) -> Shape:
-        return self._value.shape
+        return tuple(self._value.shape)
 
     @property
     def ndim(self) -> int:
-        return self._value.rank
+        return int(self._value.rank)
+
+    @property
+    def real(self) -> Any:
+        return _traced("real", self)
+
+    @property
+    def imag(self) -> Any:
+        return _traced("imag", self)
 
     def astype(self, dtype: Any) -> Any:
         return _traced("cast", self, dtype)
@@ -45,7 +52,7 @@ class Traced(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in _METHODS:
             raise AttributeError(f"a tensor in a translation has no {name}; docs/keras.md lists what it has")
-        return lambda *args, **kwargs: _traced(name, self, *args, **kwargs)
+        return lambda *args, **kwargs: _traced(_ALIASES.get(name, name), self, *args, **kwargs)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, list):
@@ -65,7 +72,10 @@ class Traced(NDArrayOperatorsMixin):
         return _traced(_ALIASES.get(function.__name__, function.__name__), *args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NDArray:
-        raise Unsupported("a tensor's entries are not known until the model runs; use NumPy's functions on it")
+        raise Unsupported(
+            "a tensor's entries are not known until the model runs; use NumPy's functions on it, "
+            "such as np.take(table, ids, 0) for table[ids]"
+        )
 
     def __bool__(self) -> bool:
         return bool(self._value)

@@ -23,6 +23,7 @@ _TRAINING_OP = re.compile(
     r"CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
 )
 _SIDE_EFFECTS = ("TensorArray", "Switch", "Enter", "LoopCond")
+_LOWERED_EXIT = re.compile(r".*/exit/_\d+")
 
 
 def is_training_graph(graph: TfGraph) -> bool:
@@ -79,9 +80,9 @@ def _unflattened(graph: TfGraph, node: TfNode) -> TensorRef:
 
 
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
-    """Every loop leaves its counters, and often its final state, unread. A frozen graph has none of these."""
-    if graph.form == "frozen graph":
-        return nodes
+    """Every loop leaves its counters, and often its final state, unread. TensorFlow 1 freezes none of these."""
+    if graph.form == "frozen graph":  # TensorFlow 2 keeps the Exit ops, and gives each real output an Identity op
+        return [node for node in nodes if not _LOWERED_EXIT.fullmatch(node.name)]
     deliberate = [node for node in nodes if node.op not in ("Exit", "Merge")]
     return deliberate or [node for node in nodes if shape_of(graph, TensorRef(node.name)) != ()]
 

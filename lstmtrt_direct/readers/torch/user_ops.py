@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._errors import Error
-from ..keras.custom import Traced
+from ..keras.stand_ins import Traced
 from .constants import leaves, mapped
 from .context import Context
 from .registry import REGISTERED, qualified

@@ -1,16 +1,18 @@
 """Bare operations in a functional model of Keras 3, which also writes its masks with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pydantic import model_validator
 
 from ...._errors import Unsupported
 from ....schema import Value
+from ....schema import arrays as shared
 from .. import arrays
 from ..call import Call, Context, MaskedValue
 from ..layer import Layer
 from ..nests import map_leaves
+from . import signal
 from .activations import formula
 
 _SPELLINGS = {"truedivide": "divide", "abs": "absolute", "amax": "max", "amin": "min"}
@@ -20,6 +22,21 @@ _ACTIVATIONS = {
     for name in ("relu", "relu6", "sigmoid", "softplus", "softsign", "silu", "selu", "hard_sigmoid", "hard_silu")
 }
 _SOFTMAXES = ("softmax", "logsoftmax")
+
+
+def _one_hot(x: Value, num_classes: int, axis: int = -1, dtype: Any = "float32", sparse: bool = False) -> Any:
+    if sparse:
+        raise Unsupported("an engine holds no sparse tensors")
+    return arrays.FUNCTIONS["cast"](shared.one_hot(x.cast("int"), num_classes, axis), dtype)
+
+
+# Those that NumPy lacks, or that take other arguments there.
+_OWN: dict[str, Callable[..., Any]] = {
+    **signal.KERAS,
+    "onehot": _one_hot,
+    "topk": lambda x, k, sorted=True, is_stable=True: list(shared.top_k(x, k)),
+    "einsum": lambda *operands, subscripts: shared.einsum(subscripts, *arrays.values(*operands)),
+}
 
 
 class Operation(Layer):
@@ -45,12 +62,12 @@ class KerasOperation(Operation):
 
     @staticmethod
     def knows(kind: str) -> bool:
-        return kind.lower() in (*_FUNCTIONS, *_ACTIVATIONS, *_SOFTMAXES)
+        return kind.lower() in (*_OWN, *_FUNCTIONS, *_ACTIVATIONS, *_SOFTMAXES)
 
     @model_validator(mode="after")
     def _check_known(self) -> "KerasOperation":
         if not self.knows(self.saved.kind):
-            raise Unsupported("the operation has no translation; put it in a named Lambda layer and register that")
+            raise Unsupported("the operation has no translation in a file")
         return self
 
     def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -59,6 +76,8 @@ class KerasOperation(Operation):
         kwargs = {name: given for name, given in (self.settings | kwargs).items() if given is not None}
         if key == "clip":
             kwargs = {"x_min": None, "x_max": None} | kwargs
+        if key in _OWN:
+            return arrays.attempt(key, _OWN[key], args, kwargs)
         if key in _FUNCTIONS:
             return arrays.evaluate(_FUNCTIONS[key], args, kwargs)
         match args, kwargs:

@@ -28,7 +28,7 @@ class TensorFlowOpLayer(Operation):
     @classmethod
     def _check_known(cls, node: _Node) -> _Node:
         if node.op not in TRANSLATORS:
-            raise Unsupported(f"the op {node.op} has no translation; put it in a named Lambda layer and register that")
+            raise Unsupported(f"the op {node.op} has no translation")
         return node
 
     def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -8,12 +8,13 @@ from pydantic import field_validator
 
 from ...._errors import Unsupported
 from ....schema import Activation, Value, dims
-from ....schema.arrays import split
+from ....schema import arrays as shared
 from ....schema.dims import Symbolic
-from .. import arrays
+from .. import arrays, windows
 from ..call import Context
 from ..nests import leaves
 from ..table import translates
+from . import signal
 from .activations import formula
 from .normalization import unit_length
 from .operations import Operation
@@ -23,13 +24,14 @@ _NUMPY_NAMES = {
     "reduce_variance": "var", "truediv": "divide", "realdiv": "divide", "floordiv": "floor_divide",
     "floor_div": "floor_divide", "pow": "power", "abs": "absolute", "eq": "equal", "ne": "not_equal",
     "concat": "concatenate", "reverse": "flip", "clip_by_value": "clip", "getitem": "get_item",
+    "atan2": "arctan2", "atan": "arctan", "conj": "conjugate", "floormod": "remainder", "mod": "remainder",
 }  # fmt: skip
 # What TensorFlow calls the arguments that NumPy calls otherwise, and those that Keras names after the first.
 _KEYWORDS = {
     "y": "x2", "b": "x2", "slice_spec": "key", "multiples": "repeats", "keep_dims": "keepdims",
     "clip_value_min": "x_min", "clip_value_max": "x_max",
 }  # fmt: skip
-_OWN_KEYWORDS = {"reshape": {"shape": "newshape"}, "where": {"x": "x1"}}
+_OWN_KEYWORDS = {"reshape": {"shape": "newshape"}, "where": {"x": "x1"}, "arctan2": {"x": "x2"}}
 _ACTIVATIONS = ("relu", "relu6", "sigmoid", "softplus", "softsign", "silu", "swish", "selu", "elu")
 _ON_SIZES = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "floor_divide": operator.floordiv}
 
@@ -39,20 +41,66 @@ def _matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = F
     return (a.swap(-1, -2) if transpose_a else a) @ (b.swap(-1, -2) if transpose_b else b)
 
 
+def _transpose(x: Any, perm: Any = None, conjugate: bool = False) -> Any:
+    return arrays.evaluate("transpose", [arrays.evaluate("conjugate", [x], {}) if conjugate else x, perm], {})
+
+
 def _split(x: Value, num_or_size_splits: int | list[int], axis: int = 0) -> Any:
     if isinstance(num_or_size_splits, int):
         return arrays.FUNCTIONS["split"](x, num_or_size_splits, axis)
-    return split(x, num_or_size_splits, axis)
+    return shared.split(x, num_or_size_splits, axis)
+
+
+def _gather(
+    params: Any, indices: Any, validate_indices: Any = None, axis: int | None = None, batch_dims: int = 0
+) -> Value:
+    table, positions = arrays.values(params, indices)
+    batch_axes = batch_dims + positions.rank * (batch_dims < 0)
+    return shared.gather(table, positions, batch_axes if axis is None else table.axis(axis), batch_axes)
+
+
+def _one_hot(x: Value, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1, dtype: Any = None) -> Any:
+    """The type is float32, unless one is given or the values show another."""
+    encoded = shared.one_hot(x.cast("int"), depth, axis, on_value, off_value)
+    are_given = (on_value, off_value) != (1, 0)
+    return encoded if dtype is None and are_given else arrays.FUNCTIONS["cast"](encoded, dtype or "float32")
+
+
+def _sequence_mask(lengths: Value, maxlen: Any = None, dtype: Any = "bool") -> Any:
+    if not isinstance(maxlen, int | Symbolic):
+        raise Unsupported("the mask's length depends on the entries of a tensor; give tf.sequence_mask a maxlen")
+    return arrays.FUNCTIONS["cast"](shared.sequence_mask(lengths, maxlen), dtype)
+
+
+def _top_k(x: Value, k: int = 1, sorted: bool = True, index_type: Any = None) -> list[Value]:
+    if not sorted:
+        raise Unsupported("with sorted=False, TensorFlow does not say in which order the entries come")
+    return list(shared.top_k(x, k))
 
 
 # Those that NumPy lacks, or that differ from NumPy's function of the same name.
 _OWN: dict[str, Callable[..., Any]] = {
+    **signal.TENSORFLOW,
+    "gather": _gather,
+    "gather_nd": lambda params, indices, batch_dims=0: shared.gather_nd(*arrays.values(params, indices), batch_dims),
+    "one_hot": _one_hot,
+    "sequence_mask": _sequence_mask,
+    "top_k": _top_k,
+    "pad": lambda x, paddings, mode="constant", constant_values=0: windows.pad(x, paddings, mode, constant_values),
+    "cumsum": lambda x, axis=0, exclusive=False, reverse=False: shared.cumsum(
+        x, axis, exclusive=exclusive, reverse=reverse
+    ),
+    "argmin": lambda x, axis=0, output_type="int64": shared.argmin(x, axis),
+    "sort": lambda x, axis=-1, direction="ASCENDING": shared.sort(x, axis, descending=direction == "DESCENDING"),
+    "argsort": lambda x, axis=-1, direction="ASCENDING", stable=False: shared.argsort(
+        x, axis, descending=direction == "DESCENDING"
+    ),
     "identity": lambda x: x,
     "stop_gradient": lambda x: x,
     "convert_to_tensor": lambda x, dtype="float32": arrays.FUNCTIONS["cast"](x, dtype),
     "shape": lambda x, out_type="int32": x.shape,
     "matmul": _matmul,
-    "transpose": lambda x, perm=None, conjugate=False: arrays.FUNCTIONS["transpose"](x, perm),
+    "transpose": _transpose,
     "split": _split,
     "unstack": lambda x, axis=0, num=None: [x.index(axis, at) for at in range(dims.fixed(x.shape[x.axis(axis)]))],
     "argmax": lambda x, axis=0, output_type="int64": x.argmax(axis),
@@ -72,8 +120,10 @@ def _short_name(function: str) -> str:
 
 def apply_function(context: Context, function: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     name = _short_name(function)
-    kwargs = {key: given for key, given in kwargs.items() if key != "name" and given is not None}
-    if not any(isinstance(each, Value) for each in leaves([args, kwargs])):
+    kwargs = {
+        key: given for key, given in kwargs.items() if key != "name" and (given is not None or key == "window_fn")
+    }
+    if not any(isinstance(each, Value | shared.Complex) for each in leaves([args, kwargs])):
         return _on_sizes(name, [*args, *kwargs.values()])
     if name in _OWN:
         return arrays.attempt(name, _OWN[name], args, kwargs)
@@ -104,12 +154,12 @@ class TFOpLambda(Operation):
     def _check_known(cls, function: str) -> str:
         # Other modules, and version 1 of these functions, use the same names for other things.
         module, _, _ = function.rpartition(".")
-        plain = module in ("", "math", "nn", "linalg", "__operators__") or function in (
+        plain = module in ("", "math", "nn", "linalg", "signal", "dtypes", "__operators__") or function in (
             "compat.v1.shape", "compat.v1.transpose", "compat.v1.squeeze", "compat.v1.nn.softmax",
-            "compat.v1.floor_div",
+            "compat.v1.floor_div", "compat.v1.gather", "compat.v1.gather_nd", "compat.v1.pad",
         )  # fmt: skip
         if not plain or _short_name(function) not in (*_OWN, *_ACTIVATIONS, *arrays.FUNCTIONS):
-            raise Unsupported(f"tf.{function} has no translation; put it in a named Lambda layer and register that")
+            raise Unsupported(f"tf.{function} has no translation in a file")
         return function
 
     def evaluate(self, context: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:

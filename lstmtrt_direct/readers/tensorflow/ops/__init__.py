@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     arithmetic,
     beam_search,
+    complex_numbers,
     cudnn,
     dropout,
     fused_cells,

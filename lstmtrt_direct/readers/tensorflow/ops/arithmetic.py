@@ -11,7 +11,8 @@ from ....schema.base import kind_of
 from ..declared import port_type, type_name
 from ..graph import TensorRef
 from ..shapes import known
-from .table import Call, translates
+from .complex_numbers import ComplexTensor, is_complex
+from .table import Call, Result, translates
 
 _EXP = Activation(name="exp")
 _ACTIVATIONS = {
@@ -109,11 +110,28 @@ def select(call: Call, condition: Value, yes: Value, no: Value) -> Value:
 
 
 @translates("Cast")
-def cast(call: Call, x: Value) -> Value:
+def cast(call: Call, x: Value) -> Result:
+    if is_complex(call):
+        return ComplexTensor(arrays.Complex.of(call.builder, x))
     target = type_name(call.reading.graph, TensorRef(call.node.name)) or "unknown"
     if target in ("int8", "uint8", "int16", "uint16"):
         raise Unsupported(f"a cast to {target} wraps around, which an engine does not do")
     return x.cast(kind_of(port_type(target)))
+
+
+@translates("Einsum")
+def einsum(call: Call, *operands: Value) -> Value:
+    return arrays.einsum(call.attr("equation"), *operands)
+
+
+@translates("Erfc")
+def erfc(call: Call, x: Value) -> Value:
+    return 1 - x.unary("erf")
+
+
+@translates("MulNoNan")
+def multiply_no_nan(call: Call, a: Value, b: Value) -> Value:
+    return compose.where(b.equal(0), 0, a * b)
 
 
 @translates("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")

@@ -103,6 +103,21 @@ def pad(call: Call, x: Value, paddings: Value, fill: Value | None = None) -> Val
     return arrays.pad(x, dict(zip(range(x.rank), zip(widths[::2], widths[1::2]), strict=True)), mode, number)
 
 
+@translates("Roll")
+def roll(call: Call, x: Value, shifts: Value, axes: Value) -> Value:
+    for shift, axis in zip(sizes_in(shifts, "the shifts"), numbers_in(axes, "the axes"), strict=True):
+        x = arrays.roll(x, shift, axis)
+    return x
+
+
+@translates("MatrixBandPart")
+def band_part(call: Call, x: Value, below: Value, above: Value) -> Value:
+    """A negative count keeps the whole triangle."""
+    offset = arrays.diagonals(call.builder, *x.shape[-2:])
+    is_kept = ((below < 0) | (offset >= -below)) & ((above < 0) | (offset <= above))
+    return compose.where(is_kept, x, call.builder.operand(0, x.kind))
+
+
 @translates("ReverseV2", "Reverse")
 def reverse(call: Call, x: Value, axes: Value) -> Value:
     named = numbers_in(axes.cast("int"), "the axes")

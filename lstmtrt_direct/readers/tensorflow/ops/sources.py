@@ -6,23 +6,26 @@ import numpy as np
 
 from ...._errors import Error, Unsupported
 from ...._limits import check_tensor_size
-from ....schema import Dim, Value, compose, dims, ops
+from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.base import NDArray, TensorType, stored
 from ....schema.matching import behind, is_op, op_of, uniform, with_number
 from ..declared import entries_of
 from ..pending import Zeros
 from ..shapes import from_sizes, known, sizes_in
 from .baked import loosened_lengths
-from .table import Call, translates
+from .complex_numbers import ComplexTensor
+from .table import Call, Result, translates
 
 _INT32, _INT64 = np.iinfo("int32"), np.iinfo("int64")
 
 
 @translates("Const")
-def constant(call: Call) -> Value:
+def constant(call: Call) -> Result:
     array = entries_of(call.attr("value"))
-    if array.dtype.kind in "OSc":
-        raise Unsupported("strings and complex numbers cannot enter an engine")
+    if array.dtype.kind == "c":
+        return ComplexTensor(arrays.Complex.of(call.builder, array))
+    if array.dtype.kind in "OS":
+        raise Unsupported("strings cannot enter an engine")
     if array.dtype == np.int64:  # how "to the end" is written
         array = np.where(array == _INT64.max, _INT32.max, np.where(array == _INT64.min, -_INT32.max, array))
     array = stored(array)
