@@ -14,7 +14,10 @@ _ALIASES = {
     "true_divide": "divide", "amax": "max", "amin": "min", "bitwise_and": "logical_and", "bitwise_or": "logical_or",
     "bitwise_xor": "logical_xor", "invert": "logical_not", "conj": "conjugate",
 }  # fmt: skip
-_METHODS = ("sum", "mean", "max", "min", "prod", "any", "all", "var", "std", "argmax", "argmin", "cumsum", "squeeze", "swapaxes", "clip", "take", "dot", "conj", "conjugate")  # fmt: skip
+_METHODS = (
+    "sum", "mean", "max", "min", "prod", "any", "all", "var", "std", "argmax", "argmin", "cumsum", "squeeze",
+    "swapaxes", "clip", "take", "dot", "conj", "conjugate",
+)  # fmt: skip
 NUMPY_FUNCTIONS = sorted(set(arrays.FUNCTIONS) - {"get_item", "cast"})
 
 

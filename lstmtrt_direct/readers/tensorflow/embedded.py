@@ -10,6 +10,7 @@ import numpy as np
 from ..._errors import Error, Unsupported
 from ...schema import Value
 from ...schema.base import NDArray
+from ...schema.rewriter import substitute
 from .assignments import without_assignments
 from .candidates import untranslatable
 from .cells.recognise import with_cells
@@ -23,7 +24,6 @@ from .pending import lowering
 from .reading import Reading
 from .scope import NoTranslator, Scope
 from .state import declare_states, next_value, with_state_ports
-from .values import substitute
 from .variables import Variables
 
 
