@@ -45,7 +45,7 @@ def serving(repository, patience=120):
         server = subprocess.Popen(command, env=_environment(), stdout=log, stderr=log)
         try:
             if not _becomes_ready(server, f"127.0.0.1:{port}", time.monotonic() + patience):
-                raise RuntimeError(f"Triton did not start:\n{Path(log.name).read_text()[-5000:]}")
+                raise RuntimeError(f"Triton did not start:\n{_without_tables(Path(log.name).read_text())}")
             yield f"127.0.0.1:{port}"
         finally:
             server.terminate()
@@ -77,11 +77,12 @@ def _backends(scratch):
 
 
 def _environment():
-    """The stub embeds Python. It is given this one's library and packages."""
+    """The stub embeds Python. Some versions of it take their packages from the variables, others from PATH's python3."""
     libraries = [WHEEL / "nvidia_pytriton.libs", Path(sys.base_prefix, "lib"), os.environ.get("LD_LIBRARY_PATH")]
     packages = [Path(lstmtrt_direct.__file__).parent.parent, *sys.path]
     return os.environ | {
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, filter(None, libraries))),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         "PYTHONHOME": sys.base_prefix,
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, packages))),
     }
@@ -97,3 +98,7 @@ def _becomes_ready(server, address, deadline):
             pass
         time.sleep(0.1)
     return False
+
+
+def _without_tables(log):
+    return "\n".join(line for line in log.splitlines() if not line.startswith(("+-", "| ")))
