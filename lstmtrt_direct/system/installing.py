@@ -15,7 +15,7 @@ def how_to_install(package: str) -> str:
     if os.path.exists(_JETSON_MARK):
         return (
             "On a Jetson, use JetPack's own TensorRT: make the environment with `python3 -m venv "
-            "--system-site-packages`, and install lstmtrt_direct with no extra"
+            "--system-site-packages`, and install lstmtrt_direct with no TensorRT extra, and with 'cuda-bindings<13'"
         )
     is_on_12 = not cuda.why_no_gpu() and _major(cuda.current_gpu()) == 12
     extra = _EXTRAS[package] + ("-cu12" if is_on_12 else "")
