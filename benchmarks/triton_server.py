@@ -77,7 +77,7 @@ def _backends(scratch):
 
 
 def _environment():
-    """The stub embeds Python. Some versions of it take their packages from the variables, others from PATH's python3."""
+    """The stub embeds Python, and finds its packages by these variables or, in later versions, by PATH."""
     libraries = [WHEEL / "nvidia_pytriton.libs", Path(sys.base_prefix, "lib"), os.environ.get("LD_LIBRARY_PATH")]
     packages = [Path(lstmtrt_direct.__file__).parent.parent, *sys.path]
     return os.environ | {
