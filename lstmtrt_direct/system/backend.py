@@ -211,6 +211,36 @@ class Backend:
     def has_kernel_cache(self) -> bool:
         return hasattr(self.trt, "IRuntimeCache")
 
+    # Execution contexts. Their workspace is ours, so that the plans of an engine share one, sized for the call.
+
+    def create_runtime_config(self, engine: Any, *, specialises: bool) -> Any:
+        config = engine.create_runtime_config()
+        config.set_execution_context_allocation_strategy(self.trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+        if not specialises:
+            config.dynamic_shapes_kernel_specialization_strategy = (
+                self.trt.DynamicShapesKernelSpecializationStrategy.NONE
+            )
+        return config
+
+    def create_context(self, engine: Any, config: Any) -> Any:
+        if config is not None:
+            return engine.create_execution_context(config)
+        if hasattr(self.trt, "ExecutionContextAllocationStrategy"):
+            return engine.create_execution_context(self.trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+        return engine.create_execution_context_without_device_memory()
+
+    def workspace_bytes(self, engine: Any, context: Any) -> int:
+        """For the shapes that are set, or in older releases, for the largest."""
+        if hasattr(context, "update_device_memory_size_for_shapes"):
+            return int(context.update_device_memory_size_for_shapes())
+        return int(engine.device_memory_size)
+
+    def set_workspace(self, context: Any, address: int, size: int) -> None:
+        if hasattr(context, "set_device_memory"):
+            context.set_device_memory(address, size)
+        else:
+            context.device_memory = address
+
 
 def load_backend(name: str | None = None) -> Backend:
     """The TensorRT that is asked for, by argument or by environment variable, or else the first usable one."""

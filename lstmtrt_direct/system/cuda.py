@@ -2,7 +2,8 @@
 
 import ctypes
 import weakref
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -12,6 +13,8 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import Error
+
+_ALL_MEMORY = ctypes.c_byte * (1 << 46)
 
 
 @cache
@@ -115,11 +118,11 @@ class PinnedMemory(Owned):
     def __init__(self, size: int) -> None:
         super().__init__(checked(driver().cuMemAllocHost(max(size, 1))), driver().cuMemFreeHost)
         self.address, self.size = int(self.handle), size
-        self._bytes = memoryview((ctypes.c_byte * size).from_address(self.address))
 
-    def view(self, shape: tuple[int, ...], dtype: str) -> npt.NDArray[Any]:
-        """Valid only while this object lives."""
-        return np.ndarray(shape, dtype, buffer=self._bytes)
+
+def host_view(address: int, shape: tuple[int, ...], dtype: str) -> npt.NDArray[Any]:
+    """An array over pinned memory, valid only while that lives."""
+    return np.ndarray(shape, dtype, buffer=_ALL_MEMORY.from_address(address))  # type: ignore[arg-type]
 
 
 def new_stream() -> Owned:
@@ -130,3 +133,39 @@ def new_stream() -> Owned:
 def new_event() -> Owned:
     cu = driver()
     return Owned(checked(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)), cu.cuEventDestroy)
+
+
+def send(address: int, array: npt.NDArray[Any], stream: int) -> None:
+    """The array may go once this returns: CUDA has read pageable memory by then."""
+    dense = np.ascontiguousarray(array)
+    if dense.size:
+        checked(driver().cuMemcpyHtoDAsync(address, dense.ctypes.data, dense.nbytes, stream))
+
+
+def uploaded(array: npt.NDArray[Any]) -> DeviceMemory:
+    memory, stream = DeviceMemory(array.nbytes), new_stream()
+    send(memory.address, array, int(stream.handle))
+    checked(driver().cuStreamSynchronize(stream.handle))
+    return memory
+
+
+def downloaded(address: int, shape: tuple[int, ...], dtype: str) -> npt.NDArray[Any]:
+    array = np.empty(shape, dtype)
+    if array.size:
+        checked(driver().cuMemcpyDtoH(array.ctypes.data, address, array.nbytes))
+    return array
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(stream and checked(driver().cuStreamIsCapturing(stream)))
+
+
+@contextmanager
+def beside_any_capture() -> Iterator[None]:
+    """Lets this thread allocate memory while a CUDA graph is being captured."""
+    cu = driver()
+    before = checked(cu.cuThreadExchangeStreamCaptureMode(cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    try:
+        yield
+    finally:
+        cu.cuThreadExchangeStreamCaptureMode(before)
