@@ -1,4 +1,4 @@
-"""Times our engines beside the ONNX route and cuDNN, on eight LSTM shapes and a whole CRNN.
+"""Times our engines beside the ONNX route and cuDNN, on sixteen LSTM and GRU shapes and a whole CRNN.
 
     python benchmarks/recurrent.py --json results.json
 
@@ -14,6 +14,7 @@ import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -26,35 +27,53 @@ from lstmtrt_direct.api.bench.timing import in_cuda_graph, measure
 from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.system.backend import load_backend
 
-REPEATS = 100
-RIVALS = ["ONNX, graph", "ONNX", "cuDNN, graph", "cuDNN"]
-COLUMNS = ["ours, graph", "engine(x)", *RIVALS]
+REPEATS = 40
+# For each precision: the run of ours that is compared, our other runs, and its rivals.
+COLUMNS = {
+    "fp16": ("engine, graph", ["engine(x)", "plain plan, graph"], ["ONNX, graph", "cuDNN, graph"]),
+    "fp32": ("engine(x)", ["plain plan, graph", "accelerate"], ["eager", "eager, TF32"]),
+}
 
 
-def our_runs(module, example, precision):
-    """Like its rivals below: for each way of running the model, its input and the call that returns its output."""
-    engine, x = lt.build_engine(module, (example,), precision=precision), example.cuda()
+def engine_runs(module, example, precision):
+    """Like those below: for each way of running the model, its input and the call that returns its output."""
+    engine, x = lt.build_engine(module, (example,), precision=precision, check=False), example.cuda()
+    yield "engine(x)", (x, partial(engine, x))
+    if precision == "fp16":
+        yield "engine, graph", (x, in_cuda_graph(partial(engine, x)))
     with tempfile.TemporaryDirectory() as folder:
         engine.save(Path(folder) / "model.plan")
         plan = PlainPlan((Path(folder) / "model.plan").read_bytes())
-    engine(x)
-    return {"ours, graph": (plan.x, in_cuda_graph(plan)), "engine(x)": (x, partial(engine, x))}
+    yield "plain plan, graph", (plan.x, in_cuda_graph(plan))
+
+
+def accelerated_runs(module, example, precision):
+    x = example.cuda()
+    yield "accelerate", (x, partial(lt.accelerate(copy.deepcopy(module).cuda()), x))
 
 
 def onnx_runs(module, example, precision):
     plan = PlainPlan(onnx_plan(module, example, precision))
-    return {"ONNX, graph": (plan.x, in_cuda_graph(plan)), "ONNX": (plan.x, plan)}
+    yield "ONNX, graph", (plan.x, in_cuda_graph(plan))
 
 
-def cudnn_runs(module, example, precision):
-    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+def pytorch_runs(module, example, precision):
+    torch.backends.cudnn.benchmark = True
     x = example.to("cuda", torch.half if precision == "fp16" else torch.float)
     eager = partial(copy.deepcopy(module).to("cuda", x.dtype), x)
-    return {"cuDNN, graph": (x, in_cuda_graph(eager)), "cuDNN": (x, eager)}
+
+    def with_tf32(allowed):
+        torch.backends.cudnn.allow_tf32 = allowed
+        return eager()
+
+    if precision == "fp16":
+        yield "cuDNN, graph", (x, in_cuda_graph(eager))
+    else:
+        yield "eager", (x, partial(with_tf32, False))
+        yield "eager, TF32", (x, partial(with_tf32, True))  # PyTorch's default
 
 
-# The ONNX route has no true fp32 on TensorRT-RTX.
-CONTENDERS = {"fp32": [our_runs]} | dict.fromkeys(["tf32", "fp16"], (our_runs, onnx_runs, cudnn_runs))
+CONTENDERS = {"fp16": (engine_runs, onnx_runs, pytorch_runs), "fp32": (engine_runs, accelerated_runs, pytorch_runs)}
 
 
 def in_float64(module, x):
@@ -71,33 +90,26 @@ def errors_of(runs, x, expected):
     return errors
 
 
-def overhead(call):
-    """What engine(x) adds to a bare replay of its own graph. Two loads of one plan can differ by more than that."""
-    replay = partial(call.func._session().last_executor.launch, torch.cuda.current_stream().cuda_stream)
-    whole, bare = (measure(run, torch.cuda.synchronize, REPEATS).median for run in (call, replay))
-    return whole - bare
-
-
 def run_case(case, all_built, gpu_free):
     """Only runs whose outputs are right are timed."""
     name, precision = case
     row = {"name": name, "precision": precision, "microseconds": {}, "errors": {}}
     (module, shape), runs = workload(name), {}
-    with torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
+    with torch.no_grad(), torch.cuda.stream(torch.cuda.Stream()):  # TensorRT would synchronise the default stream
         expected = in_float64(module, fresh := torch.randn(shape))
         for contender in CONTENDERS[precision]:
             try:
-                runs |= (its := contender(module, torch.randn(shape), precision))
+                its = dict(contender(module, torch.randn(shape), precision))
+                runs |= its
                 row["errors"] |= errors_of(its, fresh, expected)
             except Exception:  # the other cases are waiting for this one
                 traceback.print_exc()
+        torch.cuda.synchronize()
         all_built.wait()
         with gpu_free:
             for label, error in row["errors"].items():
-                if error <= TOLERANCES[precision]:
+                if error <= TOLERANCES["tf32" if "TF32" in label else precision]:
                     row["microseconds"][label] = measure(runs[label][1], torch.cuda.synchronize, REPEATS)._asdict()
-            if "engine(x)" in row["microseconds"]:
-                row["overhead"] = overhead(runs["engine(x)"][1])
     return row
 
 
@@ -110,32 +122,33 @@ def run_cases(cases, jobs):
             yield from pool.map(partial(run_case, all_built=manager.Barrier(len(wave)), gpu_free=manager.Lock()), wave)
 
 
-def speed_up(row, rival):
-    return row["microseconds"][rival]["median"] / row["microseconds"]["ours, graph"]["median"]
+def speed_up(row, rival, ours=None):
+    ours = ours or COLUMNS[row["precision"]][0]
+    return row["microseconds"][rival]["median"] / row["microseconds"][ours]["median"]
 
 
-def table_line(row):
-    def cell(label):
-        if label in row["microseconds"]:
-            return "{median:.0f} ({p10:.0f}-{p90:.0f})".format(**row["microseconds"][label])
-        return f"off by {row['errors'][label]:.0e}" if label in row["errors"] else ""
-
-    added = f"{row['overhead']:.0f}" if "overhead" in row else ""
-    return f"| {' | '.join([row['name'], row['precision'], *map(cell, COLUMNS), added])} |"
-
-
-def summary(rows):
-    listed = [row for row in rows if row["name"] in SHAPES and SHAPES[row["name"]].precision == row["precision"]]
-    for rival in RIVALS if listed else []:
-        each = ", ".join(f"{row['name']} {speed_up(row, rival):.2f}" for row in listed)
-        yield f"against {rival}: geometric mean {geometric_mean(speed_up(row, rival) for row in listed):.2f}; {each}"
+def table(rows, precision):
+    ours, others, rivals = COLUMNS[precision]
+    labels, rows = [ours, *others, *rivals], [row for row in rows if row["precision"] == precision]
+    yield f"\n| {precision} | T, B, I, H, L, D | {' | '.join(labels)} |\n{'|---' * (2 + len(labels))}|"
+    for row in rows:
+        times = {label: f"{timing['median']:.0f}" for label, timing in row["microseconds"].items()}
+        errors = {label: f"off by {error:.0e}" for label, error in row["errors"].items()}
+        shape = ", ".join(map(str, SHAPES.get(row["name"], ())[:6]))
+        yield f"| {row['name']} | {shape} | {' | '.join((errors | times).get(label, '') for label in labels)} |"
+    listed = [row for row in rows if row["name"] in SHAPES]
+    for run, rival in product([ours, *others], rivals):
+        if listed and all({run, rival} <= set(row["microseconds"]) for row in listed):
+            ratios = {row["name"]: speed_up(row, rival, run) for row in listed}
+            worst, mean = min(ratios, key=ratios.get), geometric_mean(ratios.values())
+            yield f"{run} against {rival}: geometric mean {mean:.2f}, worst {ratios[worst]:.2f} ({worst})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", nargs="+", choices=[*SHAPES, WHOLE_CRNN], default=[*SHAPES, WHOLE_CRNN])
-    parser.add_argument("--precisions", nargs="+", choices=TOLERANCES, default=["fp16", "tf32", "fp32"])
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases built at once; each takes 1 GiB of GPU")
+    parser.add_argument("--precisions", nargs="+", choices=COLUMNS, default=list(COLUMNS))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases built at once")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
     if not torch.cuda.is_available():
@@ -146,17 +159,14 @@ def main():
         "torch": f"PyTorch {torch.__version__}",
         "cudnn": f"cuDNN {torch.backends.cudnn.version()}",
     }
-    print(", ".join(setting.values()), "Median microseconds (10th-90th percentile)", sep="\n\n", end="\n\n")
-    print(f"| Model | Type | {' | '.join(COLUMNS)} | engine(x) adds |\n{'|---' * (3 + len(COLUMNS))}|")
-    rows = []
-    for row in run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs):
-        rows.append(row)
-        print(table_line(row), flush=True)
-        if args.json:
-            args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
-    if not all(len(row["microseconds"]) == 2 * len(CONTENDERS[row["precision"]]) for row in rows):
-        raise SystemExit("some runs failed or were wrong, so there are no means")
-    print("", *summary(rows), sep="\n")
+    print(", ".join(setting.values()), "Median microseconds", sep="\n")
+    rows = list(run_cases([(name, precision) for precision in args.precisions for name in args.models], args.jobs))
+    if args.json:
+        args.json.write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
+    for precision in args.precisions:
+        print(*table(rows, precision), sep="\n")
+    if not all(len(row["microseconds"]) == 1 + sum(map(len, COLUMNS[row["precision"]][1:])) for row in rows):
+        raise SystemExit("some runs failed or were wrong")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times one engine for 1 to 256 steps against engines fixed at each input's length. It needs a GPU."""
+"""Times loops with buckets for 1 to 256 steps against loops fixed at each input's length. It needs a GPU."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,7 +10,7 @@ import lstmtrt_direct as lt
 from lstmtrt_direct.api.bench.timing import measure
 
 LENGTHS = (33, 100, 200)
-SHAPES = {"two layers": Shape(0, 1, 128, 128, 2, 1, "fp16"), "bidirectional": Shape(0, 16, 256, 256, 1, 2, "fp16")}
+SHAPES = {"two layers": Shape(0, 1, 128, 128, 2, 1), "bidirectional": Shape(0, 16, 256, 256, 1, 2)}
 
 
 def started(engine, x):
@@ -24,7 +24,9 @@ def runs_of(shape):
     model = lt.read(module, (torch.randn(8, shape.batch, shape.input),))
 
     def build(time, **options):
-        return lt.build_engine(model, shapes={"batch": shape.batch, "time": time}, precision=shape.precision, **options)
+        return lt.build_engine(
+            model, shapes={"batch": shape.batch, "time": time}, precision="fp16", strategy="loop", **options
+        )
 
     bucketed, plain = build((1, 100, 256)), build((1, 100, 256), buckets=False)
     xs = [torch.randn(length, shape.batch, shape.input) for length in LENGTHS]

@@ -13,18 +13,26 @@ class Shape(NamedTuple):
     hidden: int
     layers: int
     directions: int
-    precision: str  # the one that the means are taken at
+    cell: type = nn.LSTM
 
 
 SHAPES = {
-    "tracker": Shape(10, 1, 13, 32, 2, 1, "fp16"),
-    "ocr-small": Shape(16, 10, 64, 32, 1, 2, "fp16"),
-    "encoder": Shape(33, 1, 512, 512, 1, 1, "fp16"),
-    "encoder-batch": Shape(33, 32, 512, 512, 1, 1, "fp16"),
-    "crnn": Shape(64, 16, 512, 256, 2, 2, "fp16"),
-    "deep": Shape(100, 1, 128, 128, 4, 1, "fp16"),
-    "speech": Shape(50, 32, 256, 256, 3, 1, "fp16"),
-    "sensor": Shape(100, 1, 64, 64, 1, 1, "tf32"),
+    "tracker": Shape(10, 1, 13, 32, 2, 1),
+    "ocr-small": Shape(16, 10, 64, 32, 1, 2),
+    "encoder": Shape(33, 1, 512, 512, 1, 1),
+    "encoder-batch": Shape(33, 32, 512, 512, 1, 1),
+    "crnn": Shape(64, 16, 512, 256, 2, 2),
+    "deep": Shape(100, 1, 128, 128, 4, 1),
+    "speech": Shape(50, 32, 256, 256, 3, 1),
+    "sensor": Shape(100, 1, 64, 64, 1, 1),
+    "report-4490": Shape(60, 32, 293, 128, 2, 2),
+    "diarise": Shape(589, 32, 60, 128, 4, 2),
+    "basecall": Shape(400, 256, 384, 384, 1, 1),
+    "unmix": Shape(500, 1, 512, 256, 3, 2),
+    "gru-pitch": Shape(512, 1, 384, 256, 1, 2, nn.GRU),
+    "gru-small": Shape(200, 4, 42, 96, 1, 1, nn.GRU),
+    "wide": Shape(100, 64, 1024, 1024, 2, 1),
+    "odd": Shape(80, 20, 50, 100, 1, 2),
 }
 WHOLE_CRNN = "whole CRNN"
 
@@ -32,10 +40,10 @@ WHOLE_CRNN = "whole CRNN"
 class Stack(nn.Module):
     def __init__(self, shape):
         super().__init__()
-        self.lstm = nn.LSTM(shape.input, shape.hidden, shape.layers, bidirectional=shape.directions == 2)
+        self.layers = shape.cell(shape.input, shape.hidden, shape.layers, bidirectional=shape.directions == 2)
 
     def forward(self, x):
-        return self.lstm(x)[0]
+        return self.layers(x)[0]
 
 
 class Crnn(nn.Module):

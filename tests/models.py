@@ -109,3 +109,12 @@ def tagger():
     x = builder.constant(rng.standard_normal((11, 5))).take(tokens).swap(0, 1)
     y = compose.recurrent(random_cell(rng, "gru", 5, 7), x, lengths=lengths, reverse=True)[0]
     return builder.finish([("scores", y.swap(0, 1)), ("tags", y.argmax(2))], source="test", int_type="int64")
+
+
+def classifier(hidden):
+    """A bidirectional LSTM, and a dense layer on its last step."""
+    rng, builder = np.random.default_rng(0), Builder()
+    x = builder.input("x", "float32", ["batch", "time", 5]).swap(0, 1)
+    ys = [compose.recurrent(random_cell(rng, "lstm", 5, hidden), x, reverse=each)[0] for each in (False, True)]
+    last = compose.concat(ys, 2).swap(0, 1).index(1, -1)
+    return builder.finish([("y", last @ (rng.standard_normal((2 * hidden, 3)) / hidden**0.5))], source="test")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from .._errors import Error, located
@@ -19,7 +18,7 @@ from ..check.frameworks import instantiated, is_program
 from ..check.live import checked
 from ..check.report import Report
 from ..runtime.engine import Engine
-from ..runtime.plan import PlanInfo, buckets_path, info_path
+from ..runtime.plan import PlanInfo, plan_files
 from ..runtime.signature import Signature
 from ..schema import Model
 from ..schema.base import NDArray
@@ -127,7 +126,3 @@ class LoadedModel:
         if built.ok:
             built.engine.save(plan)
         return built
-
-
-def plan_files(plan: PathLike) -> tuple[Path, ...]:
-    return Path(plan), info_path(plan), buckets_path(plan)

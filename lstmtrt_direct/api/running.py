@@ -17,11 +17,12 @@ from ..check.reference import Reference
 from ..check.simulation import Simulation
 from ..readers.formats import is_plan
 from ..runtime.engine import load_engine
+from ..runtime.plan import plan_files
 from ..runtime.signature import Signature
 from ..schema.base import NDArray
 from ..system import cuda
 from .building import check_if_untested
-from .loaded_model import LoadedModel, Stage, plan_files
+from .loaded_model import LoadedModel, Stage
 from .task import Task
 
 _PREVIEWED = 6
@@ -71,8 +72,10 @@ def choose_runner(task: Task, place: str | None, stage: Stage) -> Runner:
     spec = loaded.spec()
     if place == "simulate" or no_gpu:
         because = "" if place else f", since {no_gpu}"
-        said = f"Simulated the network for {spec.backend} on the CPU{because}. This is not a GPU result."
-        return Runner("simulate", said, Simulation(spec), spec.signature, files, io)
+        simulation = Simulation(spec)
+        unrun = " No kernel ran." if simulation.has_kernels else ""
+        said = f"Simulated the network for {spec.backend} on the CPU{because}.{unrun} This is not a GPU result."
+        return Runner("simulate", said, simulation, spec.signature, files, io)
     engine = build_plans(spec, lambda done, total: stage(f"Building with {spec.backend}", done, total))
     check_if_untested(spec, engine)
     return Runner("gpu", f"Ran on {cuda.current_gpu()}, with {spec.backend}.", engine, spec.signature, files, io)

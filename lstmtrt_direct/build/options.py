@@ -11,7 +11,7 @@ from ..schema.base import Frozen
 from ..system.backend import BackendName, Precision
 from ..system.gpu_names import compute_capabilities
 
-Strategy: TypeAlias = Literal["auto", "loop", "rnn_v2"]
+Strategy: TypeAlias = Literal["auto", "persistent", "loop", "rnn_v2"]
 
 
 class BuildOptions(Frozen):
@@ -42,8 +42,8 @@ class BuildOptions(Frozen):
         return tuple(sorted({each for name in names for each in compute_capabilities(name)}, key=float))
 
     def for_emitter(self) -> EmitOptions:
-        # The loop has been the faster wherever both were measured.
-        strategy = "loop" if self.strategy == "auto" else self.strategy
+        # Within a network, the loop has been faster than RNNv2 wherever both were measured.
+        strategy = "rnn_v2" if self.strategy == "rnn_v2" else "loop"
         return EmitOptions(precision=self.precision, strategy=strategy, early_exit=self.early_exit)
 
 

@@ -25,6 +25,7 @@ class BuildSpec:
     options: BuildOptions
     backend: Backend
     targets: Targets = field(default_factory=Targets)
+    halves: frozenset[str] = frozenset()  # the float inputs and outputs that are FP16, as those next to a kernel may be
 
     @classmethod
     def of(cls, model: Model, examples: Sequence[NDArray] | None, options: BuildOptions) -> "BuildSpec":
@@ -40,19 +41,24 @@ class BuildSpec:
     def signature(self) -> Signature:
         return Signature.of(self.model, self.ranges)
 
+    @property
+    def fixed_sizes(self) -> dict[str, int]:
+        return {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
+
+    def sizes_at(self, point: int) -> dict[str, int]:
+        """0 for the least sizes, 1 for the most usual and 2 for the greatest."""
+        return {axis: sizes[point] for axis, sizes in self.ranges.items()}
+
     def define(self, builder: Any, *, tuned: bool = True) -> Network:
         """The network, in which an axis with a range of one size is a plain number."""
-        fixed = {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
-        usual = {axis: size for axis, (_, size, _) in self.ranges.items()}
-        largest = {axis: size for axis, (_, _, size) in self.ranges.items()}
         options = replace(
             self.options.for_emitter(),
-            tuned_for=usual if tuned else None,
-            largest_sizes=largest,
+            tuned_for=self.sizes_at(1) if tuned else None,
+            largest_sizes=self.sizes_at(2),
             split_type=self.targets.split_type,
         )
         with self.backend.listening():
-            return define_network(self.backend, builder, with_sizes(self.model, fixed), options)
+            return define_network(self.backend, builder, with_sizes(self.model, self.fixed_sizes), options, self.halves)
 
 
 def without_state(model: Model, inputs: Sequence[NDArray] | None, options: BuildOptions) -> Sequence[NDArray] | None:

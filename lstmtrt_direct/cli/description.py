@@ -7,6 +7,7 @@ from rich.console import RenderableType
 
 from ..runtime.plan import PlanInfo
 from ..runtime.signature import Signature
+from ..runtime.summary import runner_text
 from ..schema import Cell, Graph, Model, Node, Port, ops
 from ..schema.base import NDArray, arrays_in
 from ..schema.dims import Shape
@@ -39,6 +40,8 @@ def describe_plan(info: PlanInfo) -> Data:
         "precision": info.precision,
         "cuda_graph": info.capturable,
         "buckets": [bucket.length for bucket in info.buckets],
+        "layers": [layer.model_dump() for layer in info.layers],
+        "notes": list(info.notes),
         **_signature(info.signature),
         "ranges": {axis: list(sizes) for axis, sizes in info.signature.ranges.items()},
     }
@@ -64,10 +67,13 @@ def show_plan(plan: Data) -> list[RenderableType]:
     capability = plan["compute_capability"]
     gpus = f"GPUs of compute capability {capability}" if capability else "any GPU that it supports, from Ampere on"
     ranges = [(axis, *sizes) for axis, sizes in plan["ranges"].items()]
+    layers = [(each["place"], each["cell"], runner_text(each["runs_on"], each["reason"])) for each in plan["layers"]]
     return [
         text(f"The plan is for {plan['tensorrt']}, on {gpus}, in {plan['precision']}.", "bold"),
         *_show_signature(plan),
         *section("Sizes", ("Axis", "Least", "Usual", "Greatest"), ranges),
+        *section("Recurrent layers", ("Name", "Cell", "Runs on"), layers),
+        *section("Notes", ("",), [(note,) for note in plan["notes"]]),
         *section("Bucket lengths", ("",) * len(plan["buckets"]), [plan["buckets"]] if plan["buckets"] else []),
     ]
 

@@ -25,11 +25,11 @@ def export_triton(
     no_verify: SkipVerifying = False,
 ) -> Result:
     """Add a plan or a model to a Triton model repository."""
-    from ..api.loaded_model import LoadedModel, plan_files
+    from ..api.loaded_model import LoadedModel
     from ..api.naming import default_name
     from ..readers.formats import is_plan
     from ..runtime.engine import Engine
-    from ..runtime.plan import Plan
+    from ..runtime.plan import Plan, plan_files
     from ..serving.triton import export_repository
     from .console import metering, text
 

@@ -21,8 +21,9 @@ def verify(
     ] = None,
 ) -> Result:
     """Compare outputs, and say where and why they differ."""
-    from ..api.loaded_model import LoadedModel, plan_files
+    from ..api.loaded_model import LoadedModel
     from ..runtime.engine import load_engine
+    from ..runtime.plan import plan_files
     from ..system.cuda import why_no_gpu
     from .console import metering, text
 

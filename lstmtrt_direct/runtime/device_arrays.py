@@ -12,6 +12,8 @@ class ArrayLibrary(Protocol):
 
     def address(self, array: Any) -> int: ...
 
+    def copied(self, array: Any) -> Any: ...
+
     def current_stream(self, gpu: int) -> int: ...
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any: ...
@@ -38,6 +40,9 @@ class _Torch:
         address: int = array.data_ptr()
         return address
 
+    def copied(self, array: Any) -> Any:
+        return array.detach().clone()
+
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         return like.new_empty(shape, dtype=self._types[dtype])
 
@@ -50,16 +55,23 @@ class _CuPy:
         if array.device.id != gpu:
             raise _wrong_gpu(name, array.device.id, gpu)
         _check_conversion(name, array.dtype.name, dtype)
-        return array.astype(dtype, order="C", copy=False)
+        with array.device:
+            return array.astype(dtype, order="C", copy=False)
 
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
+    def copied(self, array: Any) -> Any:
+        with array.device:
+            return array.copy()
+
     def current_stream(self, gpu: int) -> int:
-        return int(self._cupy.cuda.get_current_stream().ptr)
+        with self._cupy.cuda.Device(gpu):
+            return int(self._cupy.cuda.get_current_stream().ptr)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
-        return self._cupy.empty(shape, dtype)
+        with like.device:
+            return self._cupy.empty(shape, dtype)
 
 
 _libraries: dict[str, ArrayLibrary] = {}

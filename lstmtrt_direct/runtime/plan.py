@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import warnings
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from pydantic import PositiveInt, ValidationError
 
@@ -14,9 +16,10 @@ from .._files import PathLike, refuse_placeholder, refuse_special_file, replacin
 from .._limits import bounded_integer
 from ..schema.base import Frozen
 from ..system.backend import BackendName, Precision
+from .kernel_file import KERNELS_FORMAT
 from .signature import Signature
 
-INFO_FORMAT = 1
+INFO_FORMAT = 2
 
 
 class Bucket(Frozen):
@@ -25,6 +28,22 @@ class Bucket(Frozen):
     length: PositiveInt
     size: PositiveInt
     sha256: str
+
+
+class KernelsInfo(Frozen):
+    """Describes model.plan.kernels."""
+
+    format: PositiveInt
+    sha256: str
+
+
+class LayerInfo(Frozen):
+    """What runs one recurrent layer, or another loop."""
+
+    place: str
+    cell: str
+    runs_on: Literal["kernel", "loop", "rnn_v2"]
+    reason: str = ""  # why a kernel does not
 
 
 class PlanInfo(Frozen):
@@ -41,6 +60,8 @@ class PlanInfo(Frozen):
     mixes_rows: bool = False  # a row's result depends on the other rows of its batch
     bucket_axis: str | None = None
     buckets: tuple[Bucket, ...] = ()
+    kernels: KernelsInfo | None = None
+    layers: tuple[LayerInfo, ...] = ()
     notes: tuple[str, ...] = ()  # where the build fell back to something slower, and why
 
     @property
@@ -53,6 +74,7 @@ class Plan:
     content: bytes = field(repr=False)
     info: PlanInfo | None  # None for a plan found without its .json
     buckets: dict[int, bytes] = field(default_factory=dict, repr=False)
+    kernels: bytes = field(default=b"", repr=False)
 
     @cached_property
     def sha256(self) -> str:
@@ -65,11 +87,13 @@ class Plan:
             files[info_path(path)] = [self.info.model_dump_json(indent=1).encode()]
         if self.buckets:
             files[buckets_path(path)] = list(self.buckets.values())
+        if self.kernels:
+            files[kernels_path(path)] = [self.kernels]
         with ExitStack() as stack:
             for target, parts in files.items():
                 with stack.enter_context(replacing(target)).open("wb") as file:
                     file.writelines(parts)
-        for stale in {info_path(path), buckets_path(path)} - set(files):
+        for stale in set(plan_files(path)) - set(files):
             stale.unlink(missing_ok=True)
 
     @classmethod
@@ -87,7 +111,7 @@ class Plan:
                 f"{path} is not the plan that {info_path(path).name} describes: one of them is damaged, or from "
                 "another build. Copy both again, or build the engine again"
             )
-        return plan
+        return replace(plan, kernels=_load_kernels(kernels_path(path), info))
 
 
 def info_path(plan: PathLike) -> Path:
@@ -96,6 +120,15 @@ def info_path(plan: PathLike) -> Path:
 
 def buckets_path(plan: PathLike) -> Path:
     return Path(f"{plan}.buckets")
+
+
+def kernels_path(plan: PathLike) -> Path:
+    return Path(f"{plan}.kernels")
+
+
+def plan_files(plan: PathLike) -> tuple[Path, ...]:
+    """All the files that an engine may be saved as."""
+    return Path(plan), info_path(plan), buckets_path(plan), kernels_path(plan)
 
 
 def digest(content: bytes) -> str:
@@ -134,3 +167,18 @@ def _load_buckets(path: Path, info: PlanInfo) -> dict[int, bytes]:
             if digest(buckets[bucket.length]) != bucket.sha256:
                 raise Error("it is damaged, or from another build; delete it or build the engine again")
     return buckets
+
+
+def _load_kernels(path: Path, info: PlanInfo) -> bytes:
+    """They only add speed, but so much that their loss is worth a warning."""
+    if info.kernels is None:
+        return b""
+    if not path.exists():
+        warnings.warn(f"{path} is missing, so the slower plain plan runs; copy it along with the plan", stacklevel=2)
+        return b""
+    with located(str(path)):
+        if info.kernels.format > KERNELS_FORMAT:
+            raise Error(f"it is of format {info.kernels.format}, from a newer release; upgrade lstmtrt_direct")
+        if digest(content := _read(path)) != info.kernels.sha256:
+            raise Error("it is damaged, or from another build; delete it or build the engine again")
+    return content

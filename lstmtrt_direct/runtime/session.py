@@ -1,77 +1,73 @@
-"""An engine's life on the GPU: picks the plan for a call, moves the data and keeps calls in order."""
+"""An engine's life on the GPU: takes the caller's arrays, and keeps calls in order."""
 
+import math
+import sys
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
 
 from .._errors import Error
 from ..schema.base import NDArray
-from ..schema.model import LENGTH_INPUT
 from ..system import cuda
 from ..system.backend import Backend
-from .compatibility import load_refusal
 from .device_arrays import ArrayLibrary, library_of
-from .executor import Executor, Shapes
 from .overflow import check_overflow
 from .plan import Plan
-from .plan_signature import signature_of
-from .runner import check_state_shapes
-from .signature import concrete_shape
-from .transfers import Transfer
+from .routes import Route
+from .scratch import ALIGNMENT, Call, Scratch
+from .selection import Selection
 
-_MAX_ROUTES = 4096
-
-
-@dataclass
-class DeviceState:
-    """A stream's state. No shapes means zero."""
-
-    shapes: list[tuple[int, ...]] = field(default_factory=list)
-    buffers: list[cuda.DeviceMemory] = field(default_factory=list)
+_PER_THREAD_STREAM = 2  # this handle means another stream in each thread
 
 
-@dataclass(frozen=True)
-class _Route:
-    """All that follows from the shapes of a call's inputs."""
+class CarriedState(Protocol):
+    """Where a call finds its state, and leaves the next."""
 
-    sizes: dict[str, int]
-    executor: Executor
-    names: tuple[str, ...]
-    bound_shapes: Shapes
-    real_length: int | None  # for a bucket
-    inputs: list[Transfer]
-    outputs: list[Transfer]
+    def before(self, session: "Session", route: Route, call: Call) -> tuple[list[int], list[int]]:
+        """The addresses of the state inputs and of the state outputs."""
+
+    def after(self, call: Call) -> None: ...
 
 
 class Session:
-    """Calls take turns, since they share buffers. Each waits on the device, not on the host, for the one before."""
+    """Calls take turns, since they share memory. Each waits on the device, not on the host, for the one before."""
 
     def __init__(self, plan: Plan, backend: Backend) -> None:
-        self._plan, self._backend, self.gpu = plan, backend, cuda.current_gpu()
-        self._lock = threading.Lock()
-        self._routes: dict[Shapes, _Route] = {}
-        self._pinned: dict[str, cuda.PinnedMemory] = {}
-        self._last_route: _Route | None = None  # its executor is still bound for it
-        self._last_stream: int | None = None
-        self._on_gpu = cuda.on_gpu(self.gpu.index)
+        self.gpu, self._checks_overflow = cuda.current_gpu(), plan.info is not None and plan.info.precision == "fp16"
+        self._lock, self._on_gpu = threading.Lock(), cuda.on_gpu(self.gpu.index)
         with self._on_gpu:
-            self._main = self._load(plan.content, capturable=plan.info is None or plan.info.capturable)
-            self._buckets: dict[int, Executor] = {}
             self._own_stream, self._finished = cuda.new_stream(), cuda.new_event()
-        self.signature = plan.info.signature if plan.info else signature_of(self._main)
-        self._user_inputs, self._user_outputs = self.signature.user_inputs, self.signature.user_outputs
-        self._input_types = [(port.name, self._main.dtypes[port.name]) for port in self._user_inputs]
-        self._is_stateful = bool(self.signature.state_count)
-        self.last_executor = self._main
+            self.selection = Selection(plan, backend, self.gpu)
+        self.signature = signature = self.selection.signature
+        self.dtypes = self.selection.dtypes
+        self._user_inputs, self._user_outputs = signature.user_inputs, signature.user_outputs
+        self._input_types = [(port.name, self.dtypes[port.name]) for port in self._user_inputs]
+        self._output_types = [
+            (len(signature.inputs) + at, self.dtypes[port.name]) for at, port in enumerate(self._user_outputs)
+        ]
+        self._widens_outputs = any(self.dtypes[port.name] != port.dtype for port in self._user_outputs)
+        self._call, self._captured_calls = Call(), list[Call]()
+        self._last_stream: object = None
+        self._pinned = [Scratch(cuda.PinnedMemory) for _ in self.dtypes]
+        self._staged = [Scratch() for _ in self.dtypes]
+        self._record = cuda.driver().cuEventRecord
 
-    def run(self, inputs: Sequence[Any], state: DeviceState) -> list[Any]:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        """CUDA does not promise that freeing memory waits for the kernels that use it."""
+        if "_record" in vars(self) and not is_finalizing():
+            with self._on_gpu:
+                cuda.driver().cuEventSynchronize(self._finished.handle)
+
+    def run(self, inputs: Sequence[Any], state: CarriedState) -> list[Any]:
         """The GPU idles until the launch, so whatever can wait comes after it."""
         gpu = self.gpu.index
         if len(inputs) != len(self._input_types):
             self.signature.check_count(inputs)
         arrays: list[Any] = []
-        library, like, shapes, on_host = None, None, [], []
+        library, like, on_host = None, None, []
         for given, (name, dtype) in zip(inputs, self._input_types):
             its = library_of(given)
             if its and (library is None or library is its):
@@ -80,131 +76,105 @@ class Session:
                 on_host.append(len(arrays))
                 array = self.signature.host_input(self._user_inputs[len(arrays)], given)
             arrays.append(array)
-            shapes.append(array.shape)
         stream = library.current_stream(gpu) if library else int(self._own_stream.handle)
         with self._lock, self._on_gpu:
-            route = self._routes.get(tuple(shapes)) or self._new_route(tuple(map(tuple, shapes)))
+            route = self.selection.route(tuple([array.shape for array in arrays]))
             for index in on_host:
                 self.signature.check_values(self._user_inputs[index], arrays[index], route.sizes)
-            if on_host or route is not self._last_route or stream != self._last_stream:
-                self._take_turn(route, stream, uses_pinned=bool(on_host))
+            call = self._take_turn(stream, uses_pinned=bool(on_host))
             try:
-                self._send(route, arrays, on_host, library, stream)
-                if self._is_stateful:
-                    self._restore(route, state, stream)
-                route.executor.launch(stream)
-                if self._is_stateful:
-                    self._keep(route, state, stream)
-                if library:
-                    return self._on_device(route, library, like, stream)
-                results = self._on_host(route, stream)
+                results = self._launch(route, arrays, on_host, library, like, state, call)
+                if library is None:
+                    results = self._on_host(route, results, stream)
             finally:
-                cuda.driver().cuEventRecord(self._finished.handle, stream)
-        if self._plan.info and self._plan.info.precision == "fp16":
+                if not call.is_captured:
+                    self._record(self._finished.handle, stream)
+        if library is None and self._checks_overflow:
             check_overflow(self._user_outputs, arrays, results)
+        if library and self._widens_outputs:
+            return [library.prepared(y, port.dtype, gpu, port.name) for y, port in zip(results, self._user_outputs)]
         return results
 
-    def _load(self, content: bytes, *, capturable: bool) -> Executor:
-        try:
-            return Executor(self._backend, self.gpu, content, capturable=capturable)
-        except Error as error:
-            raise Error(f"{error}. {load_refusal(self._plan.info, self._backend, self.gpu)}") from error
+    @contextmanager
+    def idle(self) -> Iterator[Call]:
+        """For work outside a call. It starts once every call has finished, and is finished when the block ends."""
+        stream = int(self._own_stream.handle)
+        with self._lock, self._on_gpu:
+            try:
+                yield self._take_turn(stream, uses_pinned=True)
+            finally:
+                cuda.checked(cuda.driver().cuStreamSynchronize(stream))
 
-    def _new_route(self, shapes: Shapes) -> _Route:
-        signature, info = self.signature, self._plan.info
-        sizes = signature.sizes(shapes)
-        executor, bound_sizes, real_length = self._main, sizes, None
-        if info and info.bucket_axis and (fits := [n for n in self._plan.buckets if n >= sizes[info.bucket_axis]]):
-            length, real_length = min(fits), sizes[info.bucket_axis]
-            if length not in self._buckets:
-                self._buckets[length] = self._load(self._plan.buckets[length], capturable=True)
-            executor, bound_sizes = self._buckets[length], {**sizes, info.bucket_axis: length}
-        names = tuple(port.name for port in signature.inputs)
-        bound_shapes = tuple(concrete_shape(port, bound_sizes) for port in signature.inputs)
-        self._bind(executor, names, bound_shapes)
-
-        def transfers(ports: Sequence[Any]) -> list[Transfer]:
-            found = []
-            for port in ports:
-                buffer_shape = executor.shapes[port.name]
-                shape = concrete_shape(port, sizes) if real_length else buffer_shape
-                found.append(Transfer.between(port.name, shape, buffer_shape, executor.dtypes[port.name]))
-            return found
-
-        if len(self._routes) >= _MAX_ROUTES:
-            self._routes.clear()
-        inputs, outputs = transfers(signature.inputs), transfers(signature.outputs)
-        self._routes[shapes] = _Route(sizes, executor, names, bound_shapes, real_length, inputs, outputs)
-        return self._routes[shapes]
-
-    def _bind(self, executor: Executor, names: Sequence[str], shapes: Shapes) -> None:
-        if not executor.is_bound(shapes):
-            self._last_route = None
-            cuda.checked(cuda.driver().cuEventSynchronize(self._finished.handle))
-            executor.bind(names, shapes)
-
-    def _take_turn(self, route: _Route, stream: int, *, uses_pinned: bool) -> None:
-        self._bind(route.executor, route.names, route.bound_shapes)
+    def _take_turn(self, stream: int, *, uses_pinned: bool) -> Call:
+        if cuda.is_capturing(stream):
+            if uses_pinned:
+                raise Error("a CUDA graph cannot hold an input from the host; give every input as a CUDA tensor")
+            self._captured_calls.append(Call(stream, is_captured=True))
+            return self._captured_calls[-1]
+        identity = (stream, threading.get_ident()) if stream == _PER_THREAD_STREAM else stream
         if uses_pinned:
             cuda.checked(cuda.driver().cuEventSynchronize(self._finished.handle))
-        elif stream != self._last_stream:
+        elif identity != self._last_stream:
             cuda.checked(cuda.driver().cuStreamWaitEvent(stream, self._finished.handle, 0))
-        self._last_route, self._last_stream, self.last_executor = route, stream, route.executor
+        self._last_stream, self._call.stream = identity, stream
+        return self._call
 
-    def _send(
-        self, route: _Route, arrays: Sequence[Any], on_host: Sequence[int], library: ArrayLibrary | None, stream: int
-    ) -> None:
-        buffers = route.executor.buffers
+    def _launch(
+        self,
+        route: Route,
+        arrays: list[Any],
+        on_host: Sequence[int],
+        library: ArrayLibrary | None,
+        like: Any,
+        state: CarriedState,
+        call: Call,
+    ) -> list[Any]:
+        """Gives the library's arrays, or without one, the addresses of the outputs."""
+        table, stream = [], call.stream
         for index, array in enumerate(arrays):
-            transfer = route.inputs[index]
             if library is None or index in on_host:
-                pinned = self._staging(transfer)
-                pinned.view(transfer.shape, transfer.dtype)[...] = array
-                address = pinned.address
-            else:
-                address = library.address(array)
-            transfer.into(buffers[transfer.name].address, address, stream)
-        if route.real_length:
-            cuda.checked(cuda.driver().cuMemsetD32Async(buffers[LENGTH_INPUT].address, route.real_length, 1, stream))
-
-    def _restore(self, route: _Route, state: DeviceState, stream: int) -> None:
-        transfers = route.inputs[len(self._user_inputs) :]
-        check_state_shapes(state.shapes, [transfer.shape for transfer in transfers])
-        for index, transfer in enumerate(transfers):
-            buffer = route.executor.buffers[transfer.name].address
-            if state.shapes:
-                transfer.into(buffer, state.buffers[index].address, stream)
-            else:
-                cuda.checked(cuda.driver().cuMemsetD8Async(buffer, 0, transfer.size, stream))
-
-    def _keep(self, route: _Route, state: DeviceState, stream: int) -> None:
-        transfers = route.outputs[len(self._user_outputs) :]
-        if [memory.size for memory in state.buffers] != [transfer.size for transfer in transfers]:
-            state.buffers = [cuda.DeviceMemory(transfer.size) for transfer in transfers]
-        state.shapes = [transfer.shape for transfer in transfers]
-        for transfer, memory in zip(transfers, state.buffers):
-            transfer.out_of(route.executor.buffers[transfer.name].address, memory.address, stream)
-
-    def _on_device(self, route: _Route, library: ArrayLibrary, like: Any, stream: int) -> list[Any]:
-        results = []
-        for port, transfer in zip(self._user_outputs, route.outputs):
-            result = library.empty(transfer.shape, transfer.dtype, like)
-            transfer.out_of(route.executor.buffers[port.name].address, library.address(result), stream)
-            results.append(
-                result
-                if transfer.dtype == port.dtype
-                else library.prepared(result, port.dtype, self.gpu.index, port.name)
-            )
+                address = self._sent(index, array, route, stream)
+            elif (address := library.address(array)) % ALIGNMENT and route.needs_alignment[index]:
+                arrays[index] = library.copied(array)
+                address = library.address(arrays[index])
+            table.append(address)
+        if library:
+            results = [library.empty(route.shapes[index], dtype, like) for index, dtype in self._output_types]
+            outputs = list(map(library.address, results))
+        else:
+            memory = self._pinned if route.reads_host_memory else self._staged
+            results = outputs = [
+                memory[at].reserve(_size(route, at, dtype), stream) for at, dtype in self._output_types
+            ]
+        old, new = state.before(self, route, call) if self.signature.state_count else ([], [])
+        table += (*old, *outputs, *new, call.tensors.reserve(route.scratch_bytes, stream) if route.scratch_bytes else 0)
+        for step in route.steps:
+            step(table, call)
+        if old:
+            state.after(call)
         return results
 
-    def _on_host(self, route: _Route, stream: int) -> list[NDArray]:
-        pairs = list(zip(self._user_outputs, route.outputs))
-        for port, transfer in pairs:
-            transfer.out_of(route.executor.buffers[port.name].address, self._staging(transfer).address, stream)
-        cuda.checked(cuda.driver().cuStreamSynchronize(stream))
-        return [self._pinned[port.name].view(each.shape, each.dtype).astype(port.dtype) for port, each in pairs]
+    def _sent(self, index: int, array: NDArray, route: Route, stream: int) -> int:
+        dtype = self._input_types[index][1]
+        size = _size(route, index, dtype)
+        address = self._pinned[index].reserve(size, stream)
+        cuda.host_view(address, route.shapes[index], dtype)[...] = array
+        if route.reads_host_memory:
+            return address
+        on_device = self._staged[index].reserve(size, stream)
+        cuda.checked(cuda.driver().cuMemcpyAsync(on_device, address, size, stream))
+        return on_device
 
-    def _staging(self, transfer: Transfer) -> cuda.PinnedMemory:
-        if transfer.name not in self._pinned or self._pinned[transfer.name].size < transfer.size:
-            self._pinned[transfer.name] = cuda.PinnedMemory(transfer.size)
-        return self._pinned[transfer.name]
+    def _on_host(self, route: Route, addresses: Sequence[int], stream: int) -> list[NDArray]:
+        views = []
+        for (index, dtype), address in zip(self._output_types, addresses):
+            pinned = self._pinned[index].reserve(size := _size(route, index, dtype), stream)
+            if pinned != address:
+                cuda.checked(cuda.driver().cuMemcpyAsync(pinned, address, size, stream))
+            views.append(cuda.host_view(pinned, route.shapes[index], dtype))
+        cuda.checked(cuda.driver().cuStreamSynchronize(stream))
+        return [view.astype(port.dtype) for view, port in zip(views, self._user_outputs)]
+
+
+def _size(route: Route, index: int, dtype: str) -> int:
+    return math.prod(route.shapes[index]) * np.dtype(dtype).itemsize

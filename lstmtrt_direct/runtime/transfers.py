@@ -3,30 +3,21 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..system import cuda
 
 
 @dataclass(frozen=True)
 class Transfer:
     name: str
-    shape: tuple[int, ...]  # the caller's
-    dtype: str  # the buffer's
     rows: int
     row_bytes: int
     pitch: int  # bytes from one row of the buffer to the next
 
     @classmethod
-    def between(cls, name: str, shape: tuple[int, ...], buffer_shape: tuple[int, ...], dtype: str) -> "Transfer":
+    def between(cls, name: str, shape: tuple[int, ...], buffer_shape: tuple[int, ...], item: int) -> "Transfer":
         axis = next((axis for axis, (ours, its) in enumerate(zip(shape, buffer_shape)) if ours != its), 0)
-        item = np.dtype(dtype).itemsize
         rows = math.prod(shape[:axis])
-        return cls(name, shape, dtype, rows, item * math.prod(shape[axis:]), item * math.prod(buffer_shape[axis:]))
-
-    @property
-    def size(self) -> int:
-        return self.rows * self.row_bytes
+        return cls(name, rows, item * math.prod(shape[axis:]), item * math.prod(buffer_shape[axis:]))
 
     def into(self, buffer: int, dense: int, stream: int) -> None:
         self._copy(buffer, self.pitch, dense, self.row_bytes, stream)
@@ -40,8 +31,10 @@ class Transfer:
         if self.rows == 1:
             cuda.checked(cu.cuMemcpyAsync(target, source, self.row_bytes, stream))
             return
-        copy = cu.CUDA_MEMCPY2D()
+        # The two-dimensional call may refuse pitches that CUDA did not choose, and this one may not.
+        copy = cu.CUDA_MEMCPY3D()
+        copy.Depth, copy.srcHeight, copy.dstHeight = 1, self.rows, self.rows
         copy.srcMemoryType = copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_UNIFIED
         copy.srcDevice, copy.srcPitch, copy.dstDevice, copy.dstPitch = source, source_pitch, target, target_pitch
         copy.WidthInBytes, copy.Height = self.row_bytes, self.rows
-        cuda.checked(cu.cuMemcpy2DAsync(copy, stream))
+        cuda.checked(cu.cuMemcpy3DAsync(copy, stream))

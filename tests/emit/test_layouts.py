@@ -1,5 +1,7 @@
 """Loops whose state is cut into pieces, which takes wider cells than the other tests have."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,10 @@ from lstmtrt_direct.schema import Builder, compose
 from lstmtrt_direct.system.backend import load_backend
 from tests.models import pick, random_cell, random_stacks, stack_model
 from tests.support import RUNNERS, assert_matches, kernel_sources, make_runner
+
+simulate, build_engine, loop_runner = (
+    partial(each, strategy="loop") for each in (lt.simulate, lt.build_engine, make_runner)
+)
 
 # The fp32 one is tight enough to show a single product that is rounded to TF32.
 TOLERANCES = {"fp32": 2e-5, "tf32": 1e-2, "fp16": 1e-2}
@@ -28,7 +34,7 @@ def test_any_number_of_pieces_gives_the_same_result(seed, monkeypatch):
     model, inputs = random_stacks(rng, widths=(32, 32, 29, 20))
     shapes = {"time": pick(rng, [1, 2, 7, (1, 4, 7)]), "batch": pick(rng, [3, (1, 2, 3)])}
     xs = inputs(*(np.max(size) for size in shapes.values()))
-    assert_matches(lt.simulate(model, shapes=shapes, precision=precision)(*xs), lt.reference(model)(*xs))
+    assert_matches(simulate(model, shapes=shapes, precision=precision)(*xs), lt.reference(model)(*xs))
 
 
 @pytest.mark.parametrize("on", RUNNERS[1:])
@@ -53,7 +59,7 @@ def test_wide_layers_against_pytorch(kind, width, layers, bidirectional, batch, 
     torch.manual_seed(0)
     module = getattr(torch.nn, kind)(24, width, layers, bidirectional=bidirectional).requires_grad_(False)
     model = lt.read(module, (torch.randn(11, 2, 24),))
-    runner = make_runner(on, model, shapes={"time": 11, "batch": batch}, precision=precision)
+    runner = loop_runner(on, model, shapes={"time": 11, "batch": batch}, precision=precision)
     for rows in np.repeat(np.unique(batch), 3 if on == "gpu" else 1):  # the third call replays a graph
         x = 4 * torch.randn(11, rows, 24)
         y, state = module(x)
@@ -84,7 +90,7 @@ def test_wide_pairs_with_masks(form, backward, has_state, time, precision, on):
     model, steps = builder.finish([("y", each) for each in outputs], source="test"), np.max(time)
     xs = [rng.standard_normal((steps, 3, 5)), rng.random((steps, 3)) < 0.6]
     xs += [rng.standard_normal(port.shape) for port in model.inputs[2:]]
-    runner = make_runner(on, model, shapes={"time": time}, precision=precision, buckets=False)
+    runner = loop_runner(on, model, shapes={"time": time}, precision=precision, buckets=False)
     assert_matches(runner(*xs), lt.reference(model)(*xs), TOLERANCES[precision])
 
 
@@ -93,7 +99,7 @@ def test_wide_pairs_with_masks(form, backward, has_state, time, precision, on):
 def test_no_kernel_computes_the_cell_twice(layers, bidirectional, precision):
     """An LSTM's step takes five tanh."""
     model = stack_model(hidden=256, layers=layers, bidirectional=bidirectional)
-    kernels = kernel_sources(lt.build_engine(model, shapes={"batch": 16, "time": 20}, precision=precision))
+    kernels = kernel_sources(build_engine(model, shapes={"batch": 16, "time": 20}, precision=precision))
     assert max(kernel.count(b"tanh_") for kernel in kernels) == 5
 
 
@@ -107,7 +113,7 @@ def test_loops_that_tensorrt_cannot_build_tuned_are_built_plain(on):
         outputs += compose.recurrent(cell, x, state, **options)[kept:]
     outputs.append(compose.recurrent(random_cell(rng, "lstm", 6, 250), x)[1])
     model = builder.finish([("y", each) for each in outputs], source="test")
-    engine = lt.build_engine(model)
+    engine = build_engine(model)
     assert len(engine._plan.content) > 1000
     if on == "gpu":
         xs = [rng.random(port.shape).astype(port.dtype) for port in model.inputs]

@@ -68,5 +68,7 @@ def test_packed_sequences_that_start_from_a_state_cut_into_pieces(precision, on)
 
     module = Packed().requires_grad_(False)
     xs = (torch.randn(9, 3, 5), torch.tensor([9, 4, 1]), *torch.randn(2, 2, 3, 256))
-    engine = lt.build_engine(module, xs, shapes={"time": (1, 4, 9)}, precision=precision, buckets=False)
+    engine = lt.build_engine(
+        module, xs, shapes={"time": (1, 4, 9)}, precision=precision, buckets=False, strategy="loop"
+    )
     check(on, engine, xs, [y.numpy() for y in module(*xs)], 1e-4 if precision == "fp32" else 1e-2)

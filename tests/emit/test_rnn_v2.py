@@ -85,7 +85,7 @@ def test_random_models_through_the_real_layer(on, seed):
 def test_a_bidirectional_stack_is_one_real_layer(name, precision, tolerance):
     model = stack_model(layers=2, bidirectional=True, **FORMS[name])
     options = {"shapes": FIXED, "strategy": "rnn_v2", "precision": precision}
-    network = lt.simulate(model, **options)._net.definition
+    network = lt.simulate(model, **options)._simulated.net.definition
     assert [network.get_layer(index).type.name for index in range(network.num_layers)].count("RNN_V2") == 1
     x = np.random.default_rng(0).standard_normal((3, 6, 5))
     assert_matches(lt.build_engine(model, **options)(x), lt.reference(model)(x), tolerance)

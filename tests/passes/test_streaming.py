@@ -192,7 +192,7 @@ def test_state_is_batch_first():
 
 
 def test_a_masked_stack_still_shares_one_loop():
-    network = lt.simulate(model_of(masked_stack, "time"), streaming=True)._net.definition
+    network = lt.simulate(model_of(masked_stack, "time"), streaming=True, strategy="loop")._simulated.net.definition
     assert [network.get_layer(index).type.name for index in range(network.num_layers)].count("TRIP_LIMIT") == 1
 
 

@@ -12,11 +12,11 @@ from ... import __version__
 from ..._files import PathLike, write_atomically
 from ...readers.formats import Format, detect
 from ...readers.tensorflow.files.locate import locate, parts_of
+from ...runtime.plan import plan_files
 from ...schema import Model
 from ...schema.base import Frozen, NDArray
 from ...system import cuda
 from ...system.backend import load_backend
-from ..loaded_model import plan_files
 from ..task import Task
 from .outcome import Outcome
 

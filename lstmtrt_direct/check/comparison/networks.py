@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..._errors import Error
@@ -56,8 +57,8 @@ class Networks:
         if spec is None:
             return Run("simulation", False, self.why_none), Run("gpu", False, "there is no TensorRT to build with")
 
-        def simulated(model: Model) -> Simulation:
-            return Simulation(replace(spec, model=model))
+        def simulated(model: Model, plain: bool = False) -> Simulation:
+            return Simulation(replace(spec, model=model), plain=plain)
 
         def built(model: Model) -> Engine:
             return build_plans(replace(spec, model=model))
@@ -68,11 +69,17 @@ class Networks:
             stages.compare_with_reference(name, trial, self._runners[name], make_runner)
 
         compare("simulation", lambda: simulated(spec.model), simulated)
-        simulation = Run("simulation", True, f"the network for {spec.backend}, evaluated in NumPy on the CPU")
+        # C++ and Triton's TensorRT backend run the plain plan, so it is checked too where kernels stand in for it.
+        if self._runners["simulation"].has_kernels:
+            compare("plain_simulation", lambda: simulated(spec.model, plain=True), partial(simulated, plain=True))
+        simulation = Run("simulation", True, self._runners["simulation"].summary())
         if reason := why_not_run(spec):
             return simulation, Run("gpu", False, reason)
+        engine = self._engine = self._engine or built(spec.model)
         # A stream starts from a zero state, and leaves that of the user's engine alone.
-        compare("gpu", lambda: (self._engine or built(spec.model)).stream(), built)
+        compare("gpu", engine.stream, built)
+        if engine._plan.kernels:
+            compare("plain_gpu", engine._plain, lambda model: built(model)._plain())
         return simulation, Run("gpu", True, str(cuda.current_gpu()))
 
 

@@ -19,7 +19,12 @@ from .noise import is_undecided, judged
 from .sampling import Sample
 from .trial import Stacked, Trial
 
-_TITLES = {"simulation": "Simulated network (on the CPU) and reference", "gpu": "GPU engine and reference"}
+_TITLES = {
+    "simulation": "Simulated network (on the CPU) and reference",
+    "plain_simulation": "Simulated plain plan (on the CPU) and reference",
+    "gpu": "GPU engine and reference",
+    "plain_gpu": "Plain plan on the GPU and reference",
+}
 _FADED = 1000
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-RunnerName: TypeAlias = Literal["source", "reference", "simulation", "gpu"]
+RunnerName: TypeAlias = Literal["source", "reference", "simulation", "plain_simulation", "gpu", "plain_gpu"]
 
 
 @dataclass(frozen=True)
