@@ -31,3 +31,24 @@ def test_a_tensorflow_op(monkeypatch, tmp_path):
     monkeypatch.setitem(TRANSLATORS, "Tanh", dataclasses.replace(TRANSLATORS["Tanh"], function=buggy))
     with pytest.raises(InternalError, match=OUR_BUG):
         lt.read(tmp_path / "graph.pb")
+
+
+def test_a_pytorch_op(monkeypatch):
+    torch = pytest.importorskip("torch")
+    from lstmtrt_direct.readers.torch import aten  # noqa: F401  (fills the table)
+    from lstmtrt_direct.readers.torch.table import TABLE
+
+    monkeypatch.setitem(TABLE, "tanh", dataclasses.replace(TABLE["tanh"], handler=lambda cx, x: buggy()))
+    with pytest.raises(InternalError, match=OUR_BUG):
+        lt.read(torch.nn.Tanh(), torch.zeros(2, 3))
+
+
+def test_arguments_that_pytorch_refuses_too_are_not_our_bug():
+    torch = pytest.importorskip("torch")
+
+    class Module(torch.nn.Module):
+        def forward(self, x):
+            return x.roll((1, 2), (0,))
+
+    with pytest.raises(lt.Error, match="aten::roll: these arguments fail here and in PyTorch"):
+        lt.read(Module(), torch.zeros(2, 3))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._errors import Error, Unsupported
+from ..._errors import Error, InternalError, Unsupported
 from ...passes.axes import followed
 from ...schema import Value
 from ...schema.base import TensorType
@@ -20,7 +20,7 @@ from .loops.lists import intercepted
 from .ratio import Ratio
 from .registry import REGISTERED, qualified
 from .size import Size, as_python
-from .table import TABLE, Entry
+from .table import TABLE, Entry, HandlerFailure
 from .tensor import DEFAULT_DTYPE, DTYPES, Memory, TracedTensor, ancestors, kind_of_dtype
 from .user_ops import translated_by_user
 
@@ -63,7 +63,7 @@ class Dispatcher:
                 result = self._translated(name, args, kwargs)
             except Unsupported as problem:
                 original = original or getattr(torch.ops.aten, name, None)
-                result = self._untranslated(name, args, kwargs, original, f"{qualified(name)}: {problem}")
+                result = self._untranslated(name, args, kwargs, original, problem)
         return mapped(result, lambda each: as_python(self.cx, each) if isinstance(each, Symbolic) else each)
 
     def internal(self, item: Any) -> Any:
@@ -112,12 +112,7 @@ class Dispatcher:
 
     def _applied(self, entry: Entry, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, TracedTensor)]
-        try:
-            bound = entry.bind(cx, args, kwargs)
-            results = entry.handler(cx, *bound.args, **bound.kwargs)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # An overload that the handler was not written for, or arguments that PyTorch refuses too.
-            raise Unsupported(f"this form of it has no translation ({str(error).splitlines()[0]})") from error
+        bound, results = entry.call(cx, args, kwargs)
         numbers = bool(given) and all(each.is_number for each in given)
 
         def tensor(value: Any, position: int | None = None) -> Any:
@@ -146,9 +141,10 @@ class Dispatcher:
         return tensor(results)
 
     def _untranslated(
-        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], original: Any, problem: str
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], original: Any, refusal: Unsupported
     ) -> Any:
         """PyTorch itself computes an op on constants. Otherwise it tells the shapes with which to go on."""
+        problem = f"{qualified(name)}: {refusal}"
         cx, given = self.cx, [each for each in leaves((args, kwargs)) if isinstance(each, TracedTensor)]
         try:
             values = [cx.value(each) for each in given]
@@ -161,6 +157,8 @@ class Dispatcher:
                 constant = constant and results is not None and torch.equal(before, torch.get_rng_state())
         except (Error, RuntimeError, TypeError, ValueError, IndexError):
             raise Unsupported(problem) from None
+        if isinstance(refusal, HandlerFailure) and not constant:
+            raise InternalError.of(refusal.error, qualified(name), "PyTorch") from refusal.error
         # What an entry-by-entry op gives has a known shape, so it only matters if an output depends on it.
         pointwise = has_tag(name, "pointwise") and isinstance(results, torch.Tensor)
         harmless = pointwise and name not in TABLE and "out" not in kwargs

@@ -8,8 +8,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
+from ..._errors import UNFORESEEN, Unsupported
 from ...schema import Dim, Value
 from ...schema.dims import Shape, Symbolic
 from .context import Context
@@ -53,6 +54,14 @@ _CONVERSIONS: dict[Any, Callable[[Context, Any], Any]] = {
 _CONVERSIONS |= {kind | None: convert for kind, convert in _CONVERSIONS.items()}
 
 
+class HandlerFailure(Unsupported):
+    """A handler failed on a form that it claims. That is our bug, unless PyTorch refuses the arguments too."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"these arguments fail here and in PyTorch ({_first_line(error)})")
+        self.error = error
+
+
 @dataclass(frozen=True)
 class Entry:
     handler: Callable[..., Any]
@@ -80,6 +89,30 @@ class Entry:
             if item is not None and (convert := _CONVERSIONS.get(parameters[name].annotation)):
                 bound.arguments[name] = convert(cx, item)
         return bound
+
+    def call(self, cx: Context, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[inspect.BoundArguments, Any]:
+        """The converted arguments, and what the handler gives for them."""
+        bound = None
+        try:
+            bound = self.bind(cx, args, kwargs)
+            return bound, self.handler(cx, *bound.args, **bound.kwargs)
+        except UNFORESEEN as error:
+            parameters = self._signature.parameters
+            if bound and all(_fits(item, parameters[name].annotation) for name, item in bound.arguments.items()):
+                raise HandlerFailure(error) from error
+            raise Unsupported(f"this form of it has no translation ({_first_line(error)})") from error
+
+
+def _fits(item: Any, annotation: Any) -> bool:
+    """Whether an argument is what the handler asks for, where `bind` has no conversion that would tell."""
+    if item is None:
+        return annotation in (Any, object) or type(None) in get_args(annotation)
+    wanted = next((each for each in (bool, str, TracedTensor) if annotation in (each, each | None)), object)
+    return isinstance(item, wanted)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
 
 
 TABLE: dict[str, Entry] = {}

@@ -57,7 +57,7 @@ class _Pairs(Memory):
 @op("view_as_real")
 def view_as_real(cx: Context, z: TracedTensor) -> TracedTensor:
     if not isinstance(z, ComplexTensor):
-        raise TypeError("it takes a complex tensor")
+        raise Unsupported("it takes a complex tensor")
     return TracedTensor(_Pairs(z), z.real.dtype)
 
 
@@ -69,7 +69,7 @@ def real(cx: Context, z: TracedTensor) -> TracedTensor:
 @op("imag")
 def imag(cx: Context, z: TracedTensor) -> TracedTensor:
     if not isinstance(z, ComplexTensor):
-        raise TypeError("it takes a complex tensor")
+        raise Unsupported("it takes a complex tensor")
     return z.imag
 
 
