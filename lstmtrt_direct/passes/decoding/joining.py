@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from ..._errors import Error
 from ...schema import Builder, Dim, Model, Value
 from ...schema.base import Frozen, with_sizes
+from ..pipeline import after_reading
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Frozen)
 
@@ -58,6 +59,6 @@ class Joined:
         self._files += part.source_files
 
     def finish(self, outputs: Sequence[tuple[str, Value]], decoder: str) -> Model:
-        model = self.builder.finish(outputs, source=f"{self.first.source}, with a {decoder}")
+        model = after_reading(self.builder.finish(outputs, source=f"{self.first.source}, with a {decoder}"))
         inherited = {"fixed_axes": (*self.first.fixed_axes, *model.fixed_axes), "source_files": tuple(self._files)}
         return model.model_copy(update=inherited)

@@ -12,8 +12,9 @@ from ...schema.dims import Dim, Symbolic
 from ...schema.graph import Graph, Port
 from ...schema.input_limits import input_limits
 from ...schema.model import Model
-from ...schema.op import Op, expect_type
+from ...schema.op import expect_type
 from ...schema.value import Value
+from ..scans.cells import StepBuilder
 
 
 class StepModel:
@@ -56,7 +57,7 @@ class StepModel:
         self, builder: Builder, fed: Sequence[Value | None], sizes: Mapping[str, Dim], width: int
     ) -> tuple[Graph, list[Value]]:
         """The step's graph, and the initial states and the context to give it."""
-        step, rows, ports = _StepBuilder(builder), sizes[str(self._batch)], self._model.inputs
+        step, rows, ports = StepBuilder(builder), sizes[str(self._batch)], self._model.inputs
         inputs = [self._as_token(step.input("tokens", "int32", [rows]), sizes)]
         for port, value in zip(ports[1:], fed):
             if value is None:
@@ -108,28 +109,10 @@ def _before_softmax(scores: Value, classes: int) -> Value | None:
     op = scores.node.op if scores.node else None
     if isinstance(op, ops.Softmax) and scores.shape[op.axis] == classes:
         return scores.inputs[0]
-    if (
-        isinstance(op, ops.Reshape | ops.Transpose)
-        and (logits := _before_softmax(scores.inputs[0], classes)) is not None
-    ):
-        return logits.apply(op)
-    return None
-
-
-class _StepBuilder(Builder):
-    """A recurrent layer that is run for one step needs no loop."""
-
-    def apply(self, op: Op, *inputs: Value) -> tuple[Value, ...]:
-        if not isinstance(op, ops.Recurrent) or inputs[0].shape[0] != 1:
-            return super().apply(op, *inputs)
-        x, padding, old = op.unpack(inputs)
-        old = old or tuple(compose.full(self, (x.shape[1], size), 0.0) for size in op.cell.state_sizes)
-        new = compose.cell_step(op.cell, x.squeeze(0), old)
-        if padding is None:
-            return new[0].unsqueeze(0), *new
-        is_real = (padding > 0 if op.padding == "lengths" else padding).reshape(-1, 1)
-        kept = (compose.where(is_real, after, before) for after, before in zip(new, old))
-        return compose.where(is_real, new[0], 0.0).unsqueeze(0), *kept
+    if not isinstance(op, ops.Reshape | ops.Transpose):
+        return None
+    logits = _before_softmax(scores.inputs[0], classes)
+    return None if logits is None else logits.apply(op)
 
 
 def _batch_axis(model: Model) -> Symbolic:
