@@ -12,6 +12,7 @@ from .graph import SOURCES, TensorRef, TfNode
 from .idioms import simplified
 from .ops import TRANSLATORS, Call, Result, Special
 from .reading import Reading
+from .single_step import SizeTest, nodes_under, size_test
 
 LoopTranslator = Callable[["Scope", TfNode], Mapping[str, Result]]
 
@@ -32,12 +33,18 @@ class Scope:
         self.translate_loop = translate_loop
         self.given: dict[TensorRef, Value] = dict(reading.given)
         self._results: dict[str, Sequence[Result]] = {}
+        self._sized: dict[TfNode, list[Scope]] = {}  # by the predicate
 
     def value(self, tensor: TensorRef) -> Value:
         result = self.result(tensor)
         if isinstance(result, Special):
             raise Unsupported(f"{tensor.node}: {result.refusal(Call(self.graph[tensor], self.reading))}")
         return result
+
+    def output(self, tensor: TensorRef) -> Value:
+        result = self.result(tensor)
+        standing = result.as_output(Call(self.graph[tensor], self.reading)) if isinstance(result, Special) else None
+        return self.value(tensor) if standing is None else standing
 
     def result(self, tensor: TensorRef) -> Result:
         path = [] if self._has(tensor) else [self.graph[tensor]]
@@ -74,6 +81,8 @@ class Scope:
         predicate, *results = branches(self.graph, node)
         if not self._has(predicate):
             return [predicate]
+        if size_test(self.value(predicate)):
+            return [predicate]
         side = uniform(self.value(predicate))
         return results if side is None else [results[bool(side)]]
 
@@ -84,15 +93,26 @@ class Scope:
         if node.op in ("Enter", "LoopCond", "NextIteration") or is_loop_merge(self.graph, node):
             raise Error(f"{node.name!r} is inside a while loop, where a graph cannot be cut; name a tensor outside it")
         inputs = [self.result(tensor) for tensor in self.needs(node)]
+        test = size_test(self.value(branches(self.graph, node)[0])) if node.op == "Merge" else None
         with self.builder.at(node.name), reporting_bugs(node.op, "TensorFlow"):
             if node.op == "Switch":
                 return [inputs[0], inputs[0]]
-            if node.op == "Merge" and len(inputs) == 2:
-                predicate, no, yes = map(self.value, branches(self.graph, node))
+            if node.op == "Merge" and (test or len(inputs) == 2):
+                predicate, no, yes = self._both_branches(node, test)
                 if yes.shape != no.shape:
                     self._expect_same_shape(yes, no)
                 return [simplified(compose.where(predicate, yes, no))]
             return inputs if node.op == "Merge" else self._translated(node, inputs)
+
+    def _both_branches(self, merge: TfNode, test: SizeTest | None) -> list[Value]:
+        predicate, *results = branches(self.graph, merge)
+        if test is None:
+            return [self.value(tensor) for tensor in (predicate, *results)]
+        if (source := self.graph.behind(predicate)) not in self._sized:
+            nodes = nodes_under(self.graph, predicate)
+            self._sized[source] = [_SizedBranch(self, nodes, test, side) for side in (0, 1)]
+        values = [branch.value(tensor) for branch, tensor in zip(self._sized[source], results)]
+        return [self.value(predicate), *test.leaving(values)]
 
     def _has(self, tensor: TensorRef) -> bool:
         return tensor in self.given or tensor.node in self._results
@@ -115,3 +135,22 @@ class Scope:
             raise Unsupported(f"the branches of this tf.cond have shapes {yes.shape} and {no.shape}")
         for a, b in zip(yes.shape, no.shape):
             self.builder.sizes.same(a, b, "the shapes of the two branches of this tf.cond")
+
+
+class _SizedBranch(Scope):
+    """One branch of a conditional on a size, at a size for which it is taken."""
+
+    def __init__(self, outer: Scope, nodes: set[str], test: SizeTest, side: int) -> None:
+        super().__init__(outer.reading, outer.translate_loop)
+        self._outer, self._nodes, self._test, self._side = outer, nodes, test, side
+
+    def needs(self, node: TfNode) -> Sequence[TensorRef]:
+        return super().needs(node) if node.name in self._nodes else ()
+
+    def evaluate(self, node: TfNode) -> Sequence[Result]:
+        if node.name not in self._nodes:
+            return self._outer.results_of(node)
+        if node.op != "Switch" or node.input(0).node in self._nodes:
+            return super().evaluate(node)
+        result = self._outer.result(node.input(0))
+        return [self._test.entering(result, self._side) if isinstance(result, Value) else result] * 2

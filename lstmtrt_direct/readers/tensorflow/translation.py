@@ -114,7 +114,7 @@ class _Translation:
         scope = Scope(reading, translate_loop)
         with reading.builder.at(teacher.place if teacher else ""):
             decoded = decode_taught(scope, teacher) if teacher else {}
-        outputs = [decoded[name] if tensor is None else scope.value(tensor) for name, tensor in endpoints.outputs]
+        outputs = [decoded[name] if tensor is None else scope.output(tensor) for name, tensor in endpoints.outputs]
         outputs += [next_value(scope, state) for state in states]
         return _Trace(reading, inputs, with_cells(outputs), states)
 

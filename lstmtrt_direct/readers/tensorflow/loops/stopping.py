@@ -96,8 +96,11 @@ def _gap(body: Body, a: Value, b: Value) -> Progression | None:
 
 def _of_order(gap: Progression | None, to: bool) -> Turn:
     """For the boolean `gap < 0`."""
-    if gap is None or not (gap.stride < 0 if to else gap.stride > 0):
+    if gap is None:
         return _UNKNOWN
+    if not (gap.stride < 0 if to else gap.stride > 0):
+        low, high = dims.bounds(gap.start)
+        return _NEVER if (low >= 0 if to else high < 0) else _UNKNOWN
     return Turn(gap.start // -gap.stride + 1 if to else dims.ceil_divide(-gap.start, gap.stride), True)
 
 

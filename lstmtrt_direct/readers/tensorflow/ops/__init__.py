@@ -4,6 +4,7 @@ from . import (  # noqa: F401
     arithmetic,
     beam_search,
     complex_numbers,
+    ctc,
     cudnn,
     dropout,
     fused_cells,
