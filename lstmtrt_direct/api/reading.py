@@ -37,8 +37,8 @@ def read(
         A model that needs no framework.
 
     Raises:
-        Unsupported: Something in the source has no translation, or the translation gives other outputs.
-        Error: The source cannot be read, or the arguments do not fit it.
+        Error: The source cannot be read, the arguments do not fit it, something in it has no translation, or the
+            translation gives other outputs.
 
     Example:
         >>> model = lt.read(torch.nn.GRU(8, 16), torch.zeros(20, 2, 8))

@@ -29,7 +29,7 @@ def checked(model: Model, source: Any, example_inputs: Any, facts: Mapping[str, 
         sampler, samples = Sampler(model, runner, readers.flat_examples(example_inputs)), []
         for sample in sampler.small():
             if not sample.ok:
-                raise Unsupported(_described(sample, examples, facts))
+                raise Unsupported(_described(sample, examples, facts, aged=sample.runner is not runner))
             samples.append(sample)
         if not samples:
             raise sampler.rejection
@@ -42,11 +42,12 @@ def checked(model: Model, source: Any, example_inputs: Any, facts: Mapping[str, 
     return model
 
 
-def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[str, Any]) -> str:
+def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[str, Any], *, aged: bool) -> str:
     trial, call = sample.trial, _first_wrong_call(sample)
     worst = next(each for each in sample.differences if not each.ok)
     how = worst.remark if worst.absolute_error is None else f"is off by up to {worst.absolute_error:.2g}"
     when = f"from call {call + 1} on" if call else f"on inputs {Trial(trial.model, [x[:1] for x in trial.given])}"
+    when = "once its counters have grown" if aged else when
     where = _first_layer(sample, call, examples, facts)
     return (
         f"the translation differs from the model itself{f', first {where}' if where else ''}: "

@@ -170,7 +170,7 @@ class Network(Builder):
     def _add(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
         (type_,) = op.output_types(self.sizes, [value.type for value in inputs])
         if (folded := self._folded(op, inputs, type_)) is not None:
-            op = ops.Constant(value=folded)
+            op = ops.Constant.folded(folded)
         if isinstance(op, ops.Constant):
             value = next(self._ids)
             return (Value(self, value, type_, Node(op=op, inputs=(), outputs=(value,))),)

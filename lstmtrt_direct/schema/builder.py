@@ -130,8 +130,12 @@ class Builder:
 
     def graph(self, outputs: Sequence[Value]) -> Graph:
         results = tuple(self.adopt(value).id for value in outputs)
-        graph = Graph(inputs=tuple(self._inputs), nodes=tuple(self._nodes), outputs=results)
-        return map_dims(graph.pruned(), self.sizes.resolve)
+        graph = Graph(inputs=tuple(self._inputs), nodes=tuple(self._nodes), outputs=results).pruned()
+        for node in graph.nodes:
+            if isinstance(node.op, Constant):
+                with located(node.origin):
+                    node.op.refuse_nan()
+        return map_dims(graph, self.sizes.resolve)
 
     def finish(
         self,
@@ -181,7 +185,7 @@ class Builder:
         op = map_dims(op, self.sizes.resolve)
         types = op.output_types(self.sizes, [value.type for value in inputs])
         if (folded := self._folded(op, inputs, types[0])) is not None:
-            op, inputs = Constant(value=folded), ()
+            op, inputs = Constant.folded(folded), ()
         node = Node(
             op=op,
             inputs=tuple(value.id for value in inputs),

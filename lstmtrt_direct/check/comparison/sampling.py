@@ -20,8 +20,8 @@ from .noise import is_undecided, judged
 from .sizes import is_batch, small_sizes
 from .trial import Stacked, Trial, stacked
 
-MANY_CALLS = 64
-_ORDER = (0, 1, 1, 0, *np.random.default_rng(0).integers(0, 2, MANY_CALLS - 4))  # in which two inputs take turns
+_MANY_CALLS = 64
+_ORDER = (0, 1, 1, 0, *np.random.default_rng(0).integers(0, 2, _MANY_CALLS - 4))  # in which two inputs take turns
 _FEW_CALLS = 4
 
 
@@ -155,10 +155,19 @@ class Sampler:
                 sample = self._sample(inputs, count)
                 if sample.is_outside_domain:
                     raise SourceFailed("it computes NaN or reads past the end of a sequence")
-                return self._sample(inputs, MANY_CALLS) if remembers and sample.unsettled and sample.ok else sample
+                return self._much_later(inputs, sample) if remembers and sample.unsettled and sample.ok else sample
             except SourceFailed as failure:
                 self.rejection = failure
         return None
+
+    def _much_later(self, inputs: Stacked, first_calls: Sample) -> Sample:
+        """A source that still counts or collects may only come to use that later."""
+        with suppress(SourceFailed):
+            if not (many := self._sample(inputs, _MANY_CALLS)).ok:
+                return many
+            if not (aged := Sample.of(first_calls.trial, self.runner.aged())).ok:
+                return aged
+        return first_calls
 
     def _sample(self, inputs: Stacked, count: int) -> Sample:
         try:

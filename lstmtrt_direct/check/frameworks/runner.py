@@ -54,6 +54,10 @@ class SourceRunner(Protocol):
         """Those of the narrowest floats that it computes in."""
         return FP32_BITS
 
+    def aged(self) -> "SourceRunner":
+        """A runner whose counters jump far ahead after the second call."""
+        return self
+
     def probed(self) -> AbstractContextManager[Probe]:
         raise CannotRun("its layers cannot be watched")
 

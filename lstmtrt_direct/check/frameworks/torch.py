@@ -24,6 +24,7 @@ from .runner import FP32_BITS, QUANTISED_BITS, CannotRun, LayerResult, Probe, So
 from .torch_hooks import NarrowestFloat, recording_recurrent_layers, returning_every_layer
 
 _TF32_BITS = 11
+_MANY_CALLS_LATER = 2**10 * 3**2 * 5**4 * 7  # a multiple of any period that people choose
 
 
 def load_torch(path: Path, file_format: Format) -> Any:
@@ -45,6 +46,7 @@ class TorchRunner(SourceRunner):
             self._module = _Call(source)
         self._portable = True  # on the CPU in true float32: on a GPU, cuDNN would use TF32
         self._plain_numbers = True
+        self._ages = False
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -62,6 +64,11 @@ class TorchRunner(SourceRunner):
         self._portable, self._plain_numbers = first_way
         raise failures[0]
 
+    def aged(self) -> SourceRunner:
+        other = copy.copy(self)
+        other._ages = True
+        return other
+
     def _ways(self) -> list[tuple[bool, bool]]:
         is_portable = self._placement() == (torch.device("cpu"), torch.float32)
         has_numbers = any(map(_is_number, leaves(self._examples)))
@@ -76,8 +83,12 @@ class TorchRunner(SourceRunner):
             stack.enter_context(torch.no_grad())
             stack.enter_context(torch.random.fork_rng(devices=[]))
             stack.enter_context(uncompiled())
-            snapshot = stack.enter_context(borrowed(self._module, TensorCopies(portable=self._portable)))
+            snapshot = stack.enter_context(
+                borrowed(self._module, TensorCopies(portable=self._portable), self._constants)
+            )
             for call in calls:
+                if self._ages and len(results) == 2:
+                    snapshot.advance_counters(_MANY_CALLS_LATER - 1)
                 before = snapshot.outline() if 0 < len(results) == len(calls) - 1 else None
                 args, kwargs = self._arguments(call, device, dtype)
                 outputs = self._module(*args, **kwargs)

@@ -22,7 +22,7 @@ class Parameters:
     """Examples fill, in order, the parameters that `constants` leaves. One dict may give them by name instead."""
 
     def __init__(self, function: Any, examples: Sequence[Any], constants: Mapping[str, Any]) -> None:
-        self._signature, self._constants = _signature_of(function), constants
+        self._signature, self.constants = _signature_of(function), constants
         parameters = self._signature.parameters
         self._positional = [name for name, each in parameters.items() if each.kind <= Parameter.POSITIONAL_OR_KEYWORD]
         self.names = [name for name in self._positional if name not in constants]
@@ -41,8 +41,8 @@ class Parameters:
     def bound(self, given: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments, from values that are nested as the examples are."""
         if self._by_name:
-            return [], {**given[0], **self._constants}
-        args, waiting, kwargs = [], list(given), dict(self._constants)
+            return [], {**given[0], **self.constants}
+        args, waiting, kwargs = [], list(given), dict(self.constants)
         for name in self._positional:
             if waiting:
                 args.append(kwargs.pop(name) if name in kwargs else waiting.pop(0))

@@ -16,13 +16,13 @@ _LARGEST_UNREGISTERED = 1 << 26  # in bytes. A larger tensor that is neither wei
 
 
 @contextmanager
-def borrowed_for_reading(module: Any) -> Iterator[None]:
+def borrowed_for_reading(module: Any, constants: Any) -> Iterator[None]:
     """The reader never writes to a real tensor, but a train() of the user's own may, as when it merges weights."""
     parts = list(module.modules())
     own_train = any(
         getattr(type(each), name) is not getattr(torch.nn.Module, name) for each in parts for name in ("train", "eval")
     )
-    with borrowed(module, TensorCopies(portable=False) if own_train and _is_training(module) else None):
+    with borrowed(module, TensorCopies(portable=False) if own_train and _is_training(module) else None, constants):
         for each in parts:
             if isinstance(each, torch.nn.RNNBase):
                 # These ask for the batch as a plain number, and for addresses. The translation checks the shapes.
@@ -31,9 +31,9 @@ def borrowed_for_reading(module: Any) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(module: Any, copies: "TensorCopies | None") -> Iterator[Snapshot]:
-    """Afterwards, everything that was assigned is undone. With `copies`, so is every write to a tensor."""
-    snapshot = Snapshot(module)
+def borrowed(module: Any, copies: "TensorCopies | None", constants: Any) -> Iterator[Snapshot]:
+    """What is assigned in it, or in its constant arguments, is undone. With `copies`, so are writes to tensors."""
+    snapshot = Snapshot(module, constants)
     scripted = {each: each.training for each in module.modules() if _is_script(each) and hasattr(each, "training")}
     swapped: list[Holder] = []
     try:

@@ -37,6 +37,7 @@ class Constants:
         self._named = {id(tensor): (name, tensor) for name, tensor in {**buffers, **weights}.items()}
         self._weights = {id(tensor) for tensor in weights.values()}
         self._complex: dict[int, tuple[Any, Any, Any]] = {}  # each with its real and imaginary parts
+        self._tied = _tied([tensor for _, tensor in self._named.values()])
         self._originals: dict[int, Value] = {}
         self._known: dict[int, tuple[Any, TracedTensor]] = {}
         self.attributes: dict[tuple[Any, str], Any] = {}  # of TorchScript objects, as the model has read or set them
@@ -46,6 +47,7 @@ class Constants:
         return cls(dict(module.named_parameters()), dict(module.named_buffers()))
 
     def tensor(self, cx: Context, real: Any) -> TracedTensor:
+        real = self._tied.get(id(real), real)
         if real.is_complex():
             _, *parts = self._complex.setdefault(id(real), (real, real.resolve_conj().real, real.resolve_conj().imag))
             return ComplexTensor(*(self.tensor(cx, part) for part in parts))
@@ -65,12 +67,14 @@ class Constants:
 
     def original(self, cx: Context, real: Any) -> Value:
         """Its entries before the model's code wrote any."""
+        real = self._tied.get(id(real), real)
         if id(real) not in self._known:
             self._originals[id(real)] = self._value(cx, real)
         return self._originals[id(real)]
 
     def written(self, real: Any) -> TracedTensor | None:
         """What stands for a real tensor, if the model's code has written to it."""
+        real = self._tied.get(id(real), real)
         _, tensor = self._known.get(id(real), (None, None))
         return tensor if tensor and tensor.memory.read() is not self._originals[id(real)] else None
 
@@ -90,8 +94,16 @@ class Constants:
             return cx.untranslated(TensorType(kind=kind_of(array.dtype), shape=array.shape), str(error))
 
     def unused(self) -> list[str]:
-        unused = self._weights - {*self._known, *self._complex}
+        unused = self._weights - {*self._known, *self._complex, *self._tied}
         return [name for key, (name, _) in self._named.items() if key in unused]
+
+
+def _tied(tensors: Sequence[Any]) -> dict[int, Any]:
+    """Each tensor that is an earlier one under another name, as after `b.weight.data = a.weight.data`, by id."""
+    first: dict[tuple[Any, ...], Any] = {}
+    dense = (each for each in tensors if each.layout == torch.strided and each.data_ptr())
+    found = {id(x): first.setdefault((x.device, x.data_ptr(), x.dtype, x.shape, x.stride()), x) for x in dense}
+    return {key: tensor for key, tensor in found.items() if key != id(tensor)}
 
 
 def mapped(item: Any, change: Callable[[Any], Any]) -> Any:

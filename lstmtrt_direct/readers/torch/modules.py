@@ -17,9 +17,10 @@ from .dispatch import Dispatcher
 from .eager import CodeFailure, run_module
 from .exported import recorded_examples, run_exported, user_inputs
 from .loops.attempts import with_rolled_loops
-from .program import Program
+from .program import Program, computed_alike
 from .script import Interpreter
 from .shadowing import with_shadows
+from .spelling import with_sizes_as_text
 
 
 class FunctionFacts(Facts):
@@ -57,10 +58,10 @@ def _read_eager(module: Any, parameters: Parameters, examples: Sequence[Any], wh
     run = partial(run_module, module, parameters)
 
     def read() -> Model:
-        with borrowed_for_reading(module):
+        with borrowed_for_reading(module, parameters.constants):
             return Program(run, parameters.names, Constants.of(module), source, why_fixed, module).read(examples)
 
-    return with_rolled_loops(read)
+    return with_sizes_as_text(partial(with_rolled_loops, read), lambda a, b: computed_alike(a.graph, b.graph))
 
 
 def submodule_at(module: Any, path: str | None) -> Any:

@@ -41,7 +41,7 @@ class Program:
         start = Checkpoint(Dispatcher(Context(), self.constants), self.module)
         with suppress(NeedsReplays):
             model = self._translated(examples, replaying=False)
-            if _same(model.graph, self._translated(examples, replaying=False).graph):
+            if computed_alike(model.graph, self._translated(examples, replaying=False).graph):
                 return with_named_axes(after_reading(model))
         start.restore()
         return with_named_axes(after_reading(self._translated(examples, replaying=True)))
@@ -108,7 +108,7 @@ def _name_the_batch(cx: Context) -> None:
         cx.sizes.same(dims.symbol("batch"), dims.symbol(still_open[0]), "the batch and the only open axis")
 
 
-def _same(a: Graph, b: Graph) -> bool:
+def computed_alike(a: Graph, b: Graph) -> bool:
     """Whether the outputs are computed alike, whatever the numbering."""
     makers = [{value: node for node in graph.nodes for value in node.outputs} for graph in (a, b)]
     waiting, seen = list(zip(a.outputs, b.outputs)), set()

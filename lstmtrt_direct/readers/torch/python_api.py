@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..._errors import Error, Unsupported
+from ...schema import arrays
 from .aten.types import dtype_of_class
 from .constants import real_tensor
 from .dispatch import Dispatcher
@@ -18,7 +19,7 @@ from .scalars import as_bool, as_number, entries
 from .shadowing import shadow_the_caller
 from .size import Size, as_python
 from .table import registering
-from .tensor import TracedTensor
+from .tensor import Memory, TracedTensor
 
 # Calls that neither read entries nor sizes, and so may be left to PyTorch.
 METADATA = {
@@ -34,6 +35,7 @@ _ATEN_NAMES = {
     "__ifloordiv__": "floor_divide_", "__idiv__": "div_", "T": "numpy_T", "data": "detach", "ndim": "dim",
     "negative": "neg", "absolute": "abs", "special_expit": "sigmoid", "_is_all_true": "all", "_is_any_true": "any",
 }  # fmt: skip
+_NEVER_EQUAL = (type(None), str, list, tuple, dict)  # `h == None` is plainly False
 _WITH_INDICES = namedtuple("_WITH_INDICES", ["values", "indices"])
 
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -67,6 +69,8 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
             return METHODS[name](dispatch, dispatch.internal(args[0]), *args[1:], **kwargs)
     if isinstance(original, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         name = name_of(original)
+    if name in ("__eq__", "__ne__") and isinstance(args[1], _NEVER_EQUAL):
+        return name == "__ne__"
     if name == "unbind":  # as when the code iterates over a tensor
         shadow_the_caller()
     if original is torch.einsum and not isinstance(args[1], list | tuple):
@@ -74,6 +78,10 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
     if original is torch.Tensor.where:  # x.where(condition, y) is where(condition, x, y)
         args = [*args[1:2], args[0], *args[2:]] if len(args) > 1 else []
     result = dispatch.call(_ATEN_NAMES.get(name, name), args, kwargs, original)
+    if name == "einsum" and len(args[1]) == 1:
+        x = dispatch.internal(args[1][0])
+        if type(x) is TracedTensor and len(x.shape) == len(result.shape):  # it only moves axes, so it gives a view
+            result.memory = Memory(result.value, x.memory, partial(arrays.einsum, args[0]))
     return _WITH_INDICES(*result) if name in ("max", "min", "sort", "topk") and isinstance(result, tuple) else result
 
 
@@ -198,6 +206,8 @@ def _type(dispatch: Dispatcher, x: TracedTensor, dtype: Any = None, non_blocking
 def _new(dispatch: Dispatcher, x: TracedTensor, *args: Any, **placement: object) -> Any:
     if all(isinstance(each, int | Size) for each in args):
         return dispatch("new_zeros", x, args or [0])
+    if isinstance(args[0], TracedTensor | torch.Tensor):
+        return dispatch("alias", args[0])
     return dispatch("new_zeros" if isinstance(args[0], torch.Size) else "new_tensor", x, args[0])
 
 

@@ -18,6 +18,7 @@ from ...schema.sizes import Relation
 from .context import Context
 from .ratio import Ratio
 from .shadowing import shadow_the_caller
+from .spelling import as_text
 
 
 def as_python(cx: Context, dim: Dim) -> Size | int:
@@ -102,10 +103,10 @@ class Size(torch.SymInt):  # type: ignore[misc]
         return self
 
     def __repr__(self) -> str:
-        return str(self.cx.sizes.example(self.dim) or self.dim)
+        return as_text(self.cx, self.dim)
 
     def __format__(self, specification: str) -> str:
-        return format(self.cx.sizes.example(self.dim) or 0, specification)
+        return as_text(self.cx, self.dim, specification)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:

@@ -1,11 +1,13 @@
 """The Python state that a module's code can reach, saved so that what a call does to it can be undone."""
 
+import gc
 import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain, islice
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -13,9 +15,12 @@ import numpy as np
 import torch
 
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "lstmtrt_direct"} - {"argparse"}
+_MEMOISED = type(lru_cache(len))
+_OURS = torch.Tensor | torch.SymInt  # stand-ins, and the inputs and results of trial runs
 _PLAIN = (bool, int, float, str, bytes, type(None))
 # A module may refer to its trainer, and through that to a whole data set.
 _MOST_OBJECTS = 200_000
+_MOST_FUNCTIONS = 1000
 _MOST_ENTRIES = 10_000
 _LARGEST_ARRAY = 1 << 24
 
@@ -40,14 +45,15 @@ class Holder:
 class Snapshot:
     """`own` holds the module's attributes at any depth, and `shared` the globals and closures that its code names."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, *roots: Any) -> None:
         self.own: list[Holder] = []
         self.shared: list[Holder] = []
         self._arrays: list[tuple[Any, Any]] = []
+        self._caches: list[tuple[Any, int]] = []  # with their misses so far
         self._seen: dict[int, Any] = {}
         self._functions: list[FunctionType] = []
-        self._walk([module], self.own)
-        for function in self._functions:  # which grows meanwhile
+        self._walk(roots, self.own)
+        for function in islice(self._functions, _MOST_FUNCTIONS):  # which grows meanwhile, nearest first
             holders = list(_variables_of(function))
             self.shared += holders
             self._walk([item for holder in holders for item in holder.saved.values()], self.shared)
@@ -60,10 +66,11 @@ class Snapshot:
         for holder in self.shared:
             if holder.changed:
                 before = set(map(id, _keys_and_items(holder.saved)))
-                if holds(
-                    torch.Tensor | torch.SymInt, [x for x in _keys_and_items(holder.read()) if id(x) not in before]
-                ):
+                if holds(_OURS, [x for x in _keys_and_items(holder.read()) if id(x) not in before]):
                     holder.write(holder.saved)
+        for function, misses in self._caches:
+            if function.cache_info().misses != misses and holds(_OURS, gc.get_referents(function)):
+                function.cache_clear()
         for array, saved in self._arrays:
             if array.shape == saved.shape and array.tobytes() != saved.tobytes():
                 array[...] = saved
@@ -71,6 +78,14 @@ class Snapshot:
     def outline(self) -> list[Any]:
         """The state without the entries of its tensors. It changes while a model counts calls or collects results."""
         return [[_outline(item) for item in holder.read().values()] for holder in (*self.own, *self.shared)]
+
+    def advance_counters(self, to: int) -> None:
+        """Set every number of the module's own that has grown since, as if many more calls had been made."""
+        for holder in self.own:
+            now = holder.read()
+            counters = [key for key, item in now.items() if _has_grown(holder.saved.get(key), item)]
+            if counters:
+                holder.write(now | {key: type(now[key])(to) for key in counters})
 
     def _walk(self, roots: Iterable[Any], found: list[Holder]) -> None:
         waiting = deque(roots)
@@ -81,6 +96,8 @@ class Snapshot:
             self._seen[id(item)] = item
             if type(item) is FunctionType:
                 self._functions += [item] if is_users(item) else []
+            elif type(item) is _MEMOISED:
+                self._caches.append((item, item.cache_info().misses))
             elif type(item) is np.ndarray and item.flags.writeable and item.nbytes <= _LARGEST_ARRAY:
                 self._arrays += [(item, item.copy())] if found is self.own else []
             holder = _holder_of(item)
@@ -102,6 +119,10 @@ def holds(kind: Any, items: Iterable[Any], depth: int = 4) -> bool:
     return False
 
 
+def _has_grown(old: Any, new: Any) -> bool:
+    return type(old) in (int, float) and type(new) in (int, float) and bool(new > old)
+
+
 def _keys_and_items(entries: Entries) -> list[Any]:
     return [*entries, *entries.values()]
 
@@ -117,8 +138,12 @@ def _outline(item: Any) -> Any:
 
 
 def is_users(definition: Any) -> bool:
-    """Of a class or a function. Every package counts but Python's own, PyTorch and NumPy."""
-    name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
+    """Of a class, a function or a Python module."""
+    return is_users_package(definition.__name__ if isinstance(definition, ModuleType) else definition.__module__)
+
+
+def is_users_package(name: object) -> bool:
+    """Every package counts but Python's own, PyTorch, NumPy and this one."""
     return str(name).partition(".")[0] not in _LIBRARIES
 
 
@@ -137,6 +162,10 @@ def _parts_of(item: Any) -> Iterable[Any]:
         return (item.fget,)
     if kind is FunctionType:  # a decorator, such as torch.no_grad(), hides the user's function
         return item.__defaults__, vars(item).get("__wrapped__")
+    if kind is _MEMOISED:
+        return (item.__wrapped__,)
+    if kind in (torch.Tensor, torch.nn.Parameter):
+        return (vars(item),)
     if kind in (staticmethod, classmethod):
         return (item.__func__,)
     if issubclass(kind, torch.Tensor | torch.jit.ScriptModule):
@@ -203,9 +232,11 @@ def _variables_of(function: FunctionType) -> Iterator[Holder]:
         with suppress(ValueError):  # the cell is empty
             yield _cell(cell)
     names = _names_in(function.__code__)
-    named = [function.__globals__[name] for name in names if name in function.__globals__]
-    modules = [vars(each) for each in named if type(each) is ModuleType and is_users(each)]
-    for namespace in (function.__globals__, *modules):
+    namespaces = [function.__globals__]
+    for namespace in chain([sys.modules], namespaces):  # an import inside the function names a module too
+        modules = [namespace[name] for name in names if type(namespace.get(name)) is ModuleType]
+        namespaces += [vars(each) for each in modules if is_users(each) and id(vars(each)) not in map(id, namespaces)]
+    for namespace in namespaces:
         yield from (_variable(namespace, name) for name in names if name in namespace)
 
 

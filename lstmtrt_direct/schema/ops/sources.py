@@ -16,12 +16,22 @@ class Constant(PlainOp):
     arity = 0
     value: Array
 
+    @classmethod
+    def folded(cls, value: NDArray) -> "Constant":
+        """It may hold NaN for now, since a later op may discard that, as where(t == 0, 1, sin(t) / t) does."""
+        if value.dtype.kind == "f" and np.isnan(value).any():
+            return cls.model_construct(value=value.astype(np.float32))
+        return cls(value=value)
+
     @model_validator(mode="after")
     def _check(self) -> "Constant":
+        self.refuse_nan()
+        return self
+
+    def refuse_nan(self) -> None:
         # An infinite fill value is how masks are written. Readers refuse infinite weights.
         if self.value.dtype.kind == "f" and np.isnan(self.value).any():
             raise Error(f"a constant of shape {self.value.shape} holds NaN; use weights saved before training diverged")
-        return self
 
     def infer(self, sizes: Sizes, inputs: Sequence[TensorType]) -> TensorType:
         return TensorType(kind=kind_of(self.value.dtype), shape=self.value.shape)
