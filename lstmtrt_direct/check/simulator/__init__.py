@@ -30,14 +30,14 @@ class SimulatedNetwork:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Every output by name. A bfloat16 tensor is given and returned as float32."""
         network = self._network
-        names = [tensor.name for tensor in network.inputs]
+        names = [each.name for each in network.inputs]
         if set(inputs) != set(names):
             raise Error(f"the network takes the inputs {names}, but was given {list(inputs)}")
         values: Values = {}
         with np.errstate(all="ignore"):  # A GPU overflows in silence, and so do we.
-            for tensor in network.inputs:
-                values[tensor] = tensor.accept(np.asarray(inputs[tensor.name]))
+            for each in network.inputs:
+                values[each] = each.accept(np.asarray(inputs[each.name]))
             run_steps(self._steps, values)
-        for tensor, value in values.items():
-            tensor.check_shape(value)
-        return {tensor.name: np.array(values[tensor], tensor.type.host) for tensor in network.outputs}
+        for each, value in values.items():
+            each.check_shape(value)
+        return {each.name: np.array(values[each], each.type.host) for each in network.outputs}
