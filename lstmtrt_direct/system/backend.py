@@ -14,7 +14,8 @@ from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
 from .._errors import Error
-from .cuda import why_no_gpu
+from .cuda import current_gpu, why_no_gpu
+from .installing import driver_refusal, how_to_install
 
 Precision: TypeAlias = Literal["fp32", "tf32", "fp16"]
 BackendName: TypeAlias = Literal["tensorrt", "tensorrt_rtx"]
@@ -129,7 +130,14 @@ class Backend:
         # Without a GPU, older releases end the process here.
         if not self.builds_without_gpu and (reason := why_no_gpu()):
             raise Error(f"{self} needs a GPU even to define a network, and {reason}; TensorRT-RTX needs none")
+        if not self.builds_without_gpu:
+            self.require_driver()
         return self.trt.Builder(self.logger)
+
+    def require_driver(self) -> None:
+        """Before TensorRT first uses the GPU, where it would report an old driver as some other fault."""
+        if refusal := driver_refusal(self.name, current_gpu()):
+            raise Error(refusal)
 
     def create_network(self, builder: Any) -> Any:
         flags = self.trt.NetworkDefinitionCreationFlag
@@ -180,6 +188,8 @@ class Backend:
     def create_config(
         self, builder: Any, precision: Precision, *, for_this_gpu: bool, named: Sequence[str] = ()
     ) -> Any:
+        if for_this_gpu:
+            self.require_driver()
         config, flags = builder.create_builder_config(), self.trt.BuilderFlag
         targets = ["CURRENT"] if for_this_gpu else [f"SM{each.replace('.', '')}" for each in named]
         if targets and hasattr(config, "set_compute_capability"):
@@ -257,11 +267,7 @@ def load_backend(name: str | None = None) -> Backend:
                 continue
             if name or _usable(backend):
                 return backend
-    raise Error(
-        f"no TensorRT can be imported ({'; '.join(reasons)}). Install the "
-        f"""'{(extra := "tensorrt" if name == "tensorrt" else "rtx")}' extra: pip install ".[{extra}]" """
-        "in a clone of lstmtrt_direct"
-    )
+    raise Error(f"no TensorRT can be imported ({'; '.join(reasons)}). {how_to_install(name or 'tensorrt_rtx')}")
 
 
 def backend_of(network: Any) -> Backend:

@@ -173,6 +173,27 @@ def test_the_layer_that_runs_backwards_in_time_is_blamed():
         lt.simulate(net, (torch.ones(1, 2, 5, 4),), streaming=True)
 
 
+def within_frames(m, x):
+    return m.gru(m.across(x.flatten(0, 1))[1].reshape(x.size(0), x.size(1), 4))[0]
+
+
+def test_a_source_of_single_frames_is_not_streamed_along_its_bands():
+    net, x = Net(within_frames, across=gru(), gru=gru()), torch.randn(2, 3, 5, 4)
+    model = lt.read(net, (x[:, :1],), check=False)
+    with pytest.warns(lt.AssumptionWarning, match="axis 1 of 'x' is taken for time"):
+        runner = lt.simulate(with_sizes(model, model.example_sizes), streaming=True)
+    assert_matches(np.concatenate([runner(frame) for frame in x.split(1, 1)], 1), net(x).detach().numpy())
+
+    class Step(nn.GRUCell):
+        def forward(self, frame, h):
+            return super().forward(self.across(frame)[1][0], h)
+
+    step = Step(4, 4)
+    step.across = net.across
+    with pytest.raises(lt.Error, match="an axis that the model's own state does not follow"):
+        lt.simulate(step, (x[:, 0], torch.zeros(2, 4)), streaming=True, state=["h"])
+
+
 def by_steps(m, x):
     h = x.new_zeros(x.size(0), 4)
     return torch.stack([h := m.cell(x[:, t], h) for t in range(x.size(1))], 1)

@@ -57,6 +57,8 @@ class _Checker:
         self.places = {value: Place(axis, time.size) for value, axis in time.axes.items()}
         self.lengthened_by: dict[int, Node] = {}  # for values with surplus steps, which a later slice may drop
         self.summaries = {value for value, _ in carried}
+        # A model that takes one frame in a call may well have a layer that runs only within that frame.
+        self.has_unexplained_state = bool(carried) and time.size != 1
         self.lengths = {self._origin(node.inputs[1]) for node in sequence_layers(graph) if _has_lengths(node)}
         self.lengths -= {*self.makers, *self.places}
 
@@ -79,6 +81,10 @@ class _Checker:
         for value in self.graph.outputs:
             if value in self.lengthened_by:
                 raise refusal(self.lengthened_by[value], "gives an output whose steps are not the input's")
+        if self.has_unexplained_state and not self.timeline.carried:
+            raise refusal(
+                sequence_layers(self.graph)[0], "runs along an axis that the model's own state does not follow"
+            )
         return self.timeline
 
     def _single_step(self, node: Node) -> None:
@@ -158,6 +164,7 @@ class _Checker:
     def _with_steps(self, node: Node) -> None:
         first = next(self.places[value] for value in node.inputs if value in self.places)
         has_own_context = self._has_own_context(node)
+        self.has_unexplained_state &= not has_own_context
         if not self.summaries.isdisjoint(node.inputs) and not has_own_context:
             raise refusal(node, "joins each step with a value that depends on later steps")
         if self._takes_last_steps(node):

@@ -48,8 +48,10 @@ def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAx
     used = [each for each in candidates if each.layers]
     first_steps = _steps(layers[0], types)
     lead = next((each for each in used if any(layer is layers[0] for layer in each.layers)), None)
-    if (lead is None and first_steps == 1) or (lead and _is_across_single_steps(lead, layers, types)):
+    if lead is None and first_steps == 1:
         return TimeAxis(1, {})
+    if lead and (single := _single_step_axis(lead, layers, types)) is not None and stated != lead.axis:
+        return TimeAxis(1, {}, _doubt(lead.port, single, [lead]) if stated is None else "")
     # If no axis gets as far as the layer, following one of its size shows the op that is in the way.
     lead = lead or next((each for each in candidates if each.size == first_steps), None)
     if lead is None:
@@ -57,9 +59,9 @@ def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAx
     rivals = [each for each in used if each.port is lead.port] or [lead]
     chosen = _likeliest(rivals, layers) if stated is None else _stated(rivals, stated)
     axes = {each.port.value: each.axis for each in candidates if _goes_with(each, chosen)}
-    others = " or ".join(str(each.axis) for each in rivals if each is not chosen)
-    doubt = f"axis {chosen.axis} of {chosen.port.name!r} is taken for time, though layers run along axis {others} too"
-    return TimeAxis(chosen.size, {**axes, chosen.port.value: chosen.axis}, doubt if others and stated is None else "")
+    others = [each for each in rivals if each is not chosen]
+    doubt = _doubt(chosen.port, chosen.axis, others) if others and stated is None else ""
+    return TimeAxis(chosen.size, {**axes, chosen.port.value: chosen.axis}, doubt)
 
 
 def chunk_multiple(graph: Graph, time: Dim) -> int:
@@ -100,10 +102,18 @@ def _candidate(graph: Graph, types: Types, port: Port, axis: int) -> _Candidate:
     return _Candidate(port, axis, places, list(filter(runs_along, sequence_layers(graph))))
 
 
-def _is_across_single_steps(lead: _Candidate, layers: list[Node], types: Types) -> bool:
-    """Whether a source that takes one frame in a call runs first over the parts of that frame."""
+def _single_step_axis(lead: _Candidate, layers: list[Node], types: Types) -> int | None:
+    """The axis of time, if the source takes one frame in a call and runs first over the parts of that frame."""
     single = [layer.op.sequences(layer.inputs)[0] for layer in layers if _steps(layer, types) == 1]
-    return any(value in lead.places and lead.places[value].axis == 1 for value in single)
+    ones = [axis for axis, size in enumerate(lead.port.shape) if size == 1]
+    is_across = any(value in lead.places and lead.places[value].axis == 1 for value in single)
+    # Otherwise a layer of one step may be a decoder's, and an axis of 1 in front the batch.
+    return next((axis for axis in reversed(ones) if single and (is_across or 0 < axis < lead.axis)), None)
+
+
+def _doubt(port: Port, axis: int, others: list[_Candidate]) -> str:
+    axes = " or ".join(str(each.axis) for each in others)
+    return f"axis {axis} of {port.name!r} is taken for time, though layers run along axis {axes} too"
 
 
 def _likeliest(rivals: list[_Candidate], layers: list[Node]) -> _Candidate:
