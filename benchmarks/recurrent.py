@@ -27,7 +27,7 @@ from lstmtrt_direct.api.bench.timing import in_cuda_graph, measure
 from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.system.backend import load_backend
 
-REPEATS = 40
+TURNS, REPEATS = 3, 20
 # For each precision: the run of ours that is compared, our other runs, and its rivals.
 COLUMNS = {
     "fp16": ("engine, graph", ["engine(x)", "plain plan, graph"], ["ONNX, graph", "cuDNN, graph"]),
@@ -106,10 +106,19 @@ def run_case(case, all_built, gpu_free):
                 traceback.print_exc()
         torch.cuda.synchronize()
         all_built.wait()
+        right = [
+            name
+            for name, error in row["errors"].items()
+            if error <= TOLERANCES["tf32" if "TF32" in name else precision]
+        ]
         with gpu_free:
-            for label, error in row["errors"].items():
-                if error <= TOLERANCES["tf32" if "TF32" in label else precision]:
-                    row["microseconds"][label] = measure(runs[label][1], torch.cuda.synchronize, REPEATS)._asdict()
+            # The runs take turns, so that a slow spell of the host does not fall on one of them.
+            turns = [
+                {label: measure(runs[label][1], torch.cuda.synchronize, REPEATS) for label in right}
+                for _ in range(TURNS)
+            ]
+        row["microseconds"] = {label: sorted(turn[label] for turn in turns)[TURNS // 2]._asdict() for label in right}
+        all_built.wait()  # freeing memory would disturb whoever is being timed
     return row
 
 

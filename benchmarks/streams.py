@@ -21,6 +21,11 @@ class Frames(nn.Module):
         return self.lstm(x)[0]
 
 
+def timed(call):
+    """The best of three medians, since the host's speed varies."""
+    return min(measure(call, torch.cuda.synchronize).median for _ in range(3))
+
+
 @torch.no_grad()
 def main():
     torch.manual_seed(0)
@@ -29,7 +34,7 @@ def main():
     engine = lt.build_engine(model, shapes={"batch": (1, 256, most), "time": 1}, streaming=True)
     pool, stream = engine.pool(most), engine.stream()
     frame = torch.randn(1, 1, WIDTH, device="cuda")
-    one = measure(partial(stream, frame), torch.cuda.synchronize).median
+    one = timed(partial(stream, frame))
     print(f"{torch.cuda.get_device_name()}; median microseconds. One stream, outside a pool, takes {one:.0f}.\n")
     print("| Streams | CUDA tensors | Times one stream | NumPy arrays |\n|---|---|---|---|")
     for count in STREAMS:
@@ -39,7 +44,7 @@ def main():
         got = torch.cat([pool(ids, each.cuda()) for each in frames], 1)
         torch.testing.assert_close(got.cpu(), module(x), atol=1e-5, rtol=0)
         calls = (partial(pool, ids, each) for each in (frames[0].cuda(), frames[0].numpy()))
-        on_device, on_host = (measure(call, torch.cuda.synchronize).median for call in calls)
+        on_device, on_host = map(timed, calls)
         print(f"| {count} | {on_device:.0f} | {on_device / one:.2f} | {on_host:.0f} |")
 
 

@@ -1,13 +1,16 @@
 """Loads compiled kernels onto the GPU, and asks it for its limits. Use all of this under `cuda.on_gpu`."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from ..system import cuda
 from .compiler import compile_source, known_architectures
 from .variants import DeviceLimits
+
+Mode: TypeAlias = Literal["plain", "cooperative", "overlapping"]
 
 _MOST_CLUSTER_BLOCKS = 16
 
@@ -38,19 +41,43 @@ class Launch:
         grid: tuple[int, int, int],
         block: tuple[int, int, int],
         shared_bytes: int = 0,
-        *,
-        cooperative: bool = False,
+        mode: Mode = "plain",
     ) -> None:
         cu = cuda.driver()
         self.argument, self._function = argument, function
         self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(argument))
-        self._launch = cu.cuLaunchCooperativeKernel if cooperative else cu.cuLaunchKernel
+        self._config, pointers = None, ctypes.addressof(self._pointers)
+        self._launch = cu.cuLaunchCooperativeKernel if mode == "cooperative" else cu.cuLaunchKernel
         self._before = (function.handle, *grid, *block, shared_bytes)
-        self._after = (ctypes.addressof(self._pointers), *([] if cooperative else [0]))
+        self._after = (pointers,) if mode == "cooperative" else (pointers, 0)
+        if mode == "overlapping":
+            self._config, self._launch = _config(grid, block, shared_bytes, _overlapping()), cu.cuLaunchKernelEx
 
     def __call__(self, stream: int) -> None:
-        if (result := self._launch(*self._before, stream, *self._after))[0]:
+        if self._config is None:
+            result = self._launch(*self._before, stream, *self._after)
+        else:
+            self._config.hStream = stream
+            result = self._launch(self._config, self._function.handle, *self._after)
+        if result[0]:
             cuda.checked(result)
+
+
+def _config(grid: Sequence[int], block: Sequence[int], shared_bytes: int, attribute: Any) -> Any:
+    config = cuda.driver().CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = block
+    config.sharedMemBytes, config.attrs, config.numAttrs = shared_bytes, [attribute], 1
+    return config
+
+
+@cache
+def _overlapping() -> Any:
+    """Programmatic dependent launch."""
+    attribute = cuda.driver().CUlaunchAttribute()
+    attribute.id = cuda.driver().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    return attribute
 
 
 def compile_target(architecture: int) -> str:
@@ -89,12 +116,10 @@ def _resident_clusters(gpu: cuda.Gpu, shared_bytes: int) -> tuple[int, ...]:
     function = Function(_copy_code(gpu), "copy_strided", shared_bytes=shared_bytes, large_clusters=True)
 
     def resident(blocks: int) -> int:
-        cluster, config = cu.CUlaunchAttribute(), cu.CUlaunchConfig()
+        cluster = cu.CUlaunchAttribute()
         cluster.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
         cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z = blocks, 1, 1
-        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
-        config.blockDimX, config.blockDimY, config.blockDimZ = 32, 1, 1
-        config.sharedMemBytes, config.attrs, config.numAttrs = shared_bytes, [cluster], 1
+        config = _config((blocks, 1, 1), (32, 1, 1), shared_bytes, cluster)
         status, count = cu.cuOccupancyMaxActiveClusters(function.handle, config)
         return 0 if status else int(count)
 

@@ -56,6 +56,11 @@ class KernelLayer(Frozen):
         return {"lstm": 4, "rnn": 1}.get(self.form, 3)
 
     @property
+    def turns_per_step(self) -> int:
+        """The exchanges of h. A GRU that resets before its product also exchanges the reset h."""
+        return 2 if self.form == "gru_reset_before" else 1
+
+    @property
     def gate_pairs(self) -> int:
         return math.ceil(self.gates / 2)
 

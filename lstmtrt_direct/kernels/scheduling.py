@@ -24,15 +24,18 @@ class Schedule:
     row_tiles: int  # that a team runs in turn
     cells_at_once: int
 
-    @property
-    def mailbox_bytes(self) -> int:
-        return self.variant.mailbox_bytes * self.row_tiles * self.teams * self.variant.layer.cells
+    def rounds(self, batch: int) -> int:
+        return math.ceil(batch / (TILE_ROWS * self.row_tiles * self.teams))
+
+    def mailbox_bytes(self, steps: int, batch: int) -> int:
+        """For one cell."""
+        turns = self.rounds(batch) * (steps * self.variant.layer.turns_per_step + 1)
+        return self.variant.mailbox_bytes * self.row_tiles * self.teams * turns
 
     def microseconds(self, steps: int, batch: int) -> float:
-        rounds = math.ceil(batch / (TILE_ROWS * self.row_tiles * self.teams))
         launches = math.ceil(self.variant.layer.cells / self.cells_at_once)
         step = step_microseconds(self.variant, self.row_tiles)
-        return launches * (_start_microseconds(self.variant) + rounds * (steps + 1) * step)
+        return launches * (_start_microseconds(self.variant) + self.rounds(batch) * (steps + 1) * step)
 
 
 def choose_variants(layer: KernelLayer, device: DeviceLimits, steps: int, batches: Sequence[int]) -> list[Variant]:
@@ -70,18 +73,18 @@ def _schedules(variant: Variant, device: DeviceLimits, batch: int) -> Iterator[S
 
 def step_microseconds(variant: Variant, row_tiles: int) -> float:
     layer, parts = variant.layer, variant.layer.state_parts
-    exchanges = 2 if layer.form == "gru_reset_before" else 1
+    exchanges = layer.turns_per_step
     # A multiprocessor has four schedulers, each with one tensor core.
     products = variant.warp_k_steps * layer.gate_pairs * parts * (parts + 1) // 2
     product = 0.0048 * products * math.ceil(variant.block_tiles * variant.splits / 4)
     cell = (0.055 if layer.precision == "fp32" else 0.025) * math.ceil(variant.block_tiles / 4)
     reduction = 0.05 + 0.01 * variant.splits if variant.splits > 1 else 0
     sent = variant.sent_units * parts
-    messages = variant.sent_units * max(1, parts - 1) / (32 * variant.block_tiles * variant.splits)
+    loads = sent / (32 * variant.block_tiles * variant.splits)
     busy, wait = {
         "block": (0.17, 0.0),
         "cluster": (0.06 + 0.0003 * sent + 0.002 * variant.team_blocks * parts, 0.11),
-        "grid": (0.45 + 0.08 * messages, 0.35),
+        "grid": (0.45 + 0.05 * loads, 0.35),
     }[variant.exchange]
     input_products = math.ceil(layer.fused_input / K_STEP) * layer.gate_pairs * layer.input_parts * variant.block_tiles
     tick = product + cell + exchanges * (busy + reduction) + 0.0036 * input_products + 0.03 * variant.interleaved

@@ -79,9 +79,8 @@ class Variant:
 
     @cached_property
     def mailbox_bytes(self) -> int:
-        """For each tile of rows that is under way."""
-        messages = self.sent_units * TILE_ROWS // 2 * max(1, self.layer.state_parts - 1)
-        return 2 * 8 * messages * (self.exchange == "grid")
+        """For one exchange of one tile of rows."""
+        return self.layer.state_parts * self.sent_units * TILE_ROWS * 2 * (self.exchange == "grid")
 
     def shared_bytes(self, row_tiles: int) -> int:
         return self.fixed_shared_bytes + row_tiles * self.tile_shared_bytes

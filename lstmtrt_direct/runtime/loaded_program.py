@@ -1,5 +1,6 @@
 """A program with its plans and kernels on the GPU."""
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -7,7 +8,9 @@ from typing import Any
 
 from .._errors import Unsupported
 from ..kernels.compiler import why_no_compiler
-from ..kernels.device import copy_kernel, device_limits
+from ..kernels.device import Function, copy_kernel, device_limits
+from ..kernels.layer import TILE_ROWS
+from ..kernels.scheduling import Schedule, best_schedule
 from ..schema.base import NDArray
 from ..system import cuda
 from .executor import Executor
@@ -66,6 +69,14 @@ class LoadedKernels(LoadedProgram):
         with ThreadPoolExecutor(_STARTING_THREADS) as pool:
             results = list(pool.map(on_gpu, [*compiling, *(executor.start for executor in executors.values())]))
         self.functions = dict(zip(distinct, results))
+        self._schedules: dict[tuple[int, int, int], tuple[Schedule, Function]] = {}
+
+    def schedule(self, index: int, steps: int, batch: int) -> tuple[Schedule, Function]:
+        """The choice is kept for similar sizes, since making it takes longer than a small call."""
+        if (key := (index, steps.bit_length(), math.ceil(batch / TILE_ROWS))) not in self._schedules:
+            schedule = best_schedule(self.variants[index], self.device, steps, batch)
+            self._schedules[key] = schedule, self.functions[schedule.variant]
+        return self._schedules[key]
 
 
 def _shared_slots(program: Program) -> dict[str, int]:

@@ -15,8 +15,7 @@ import numpy as np
 
 from .._errors import Error
 from ..kernels import arguments
-from ..kernels.launching import copy_launches, layer_launches
-from ..kernels.scheduling import best_schedule
+from ..kernels.launching import EMPTY_MAILBOX, can_overlap, copy_launches, layer_launches
 from ..schema import Dim, dims
 from ..schema.model import LENGTH_INPUT
 from . import steps
@@ -49,14 +48,17 @@ def plan_route(
 
 
 def evaluator(sizes: Mapping[str, int]) -> Callable[[Dim], int]:
-    known: dict[Dim, int] = {}
+    """Nearly every size here is a product of named axes, which is quicker to multiply than to fold."""
 
     def evaluate(size: Dim) -> int:
         if isinstance(size, int):
             return size
-        if (found := known.get(size)) is None:
-            found = known[size] = dims.fold(size, sizes.__getitem__, int, operator.floordiv, min)
-        return found
+        atoms, product = size.terms[0]
+        for atom in atoms:
+            if len(size.terms) > 1 or not isinstance(atom, str):
+                return dims.fold(size, sizes.__getitem__, int, operator.floordiv, min)
+            product *= sizes[atom]
+        return product
 
     return evaluate
 
@@ -75,7 +77,8 @@ class _Router:
         self.item_bytes = {name: np.dtype(each.dtype).itemsize for name, each in self.program.buffers.items()}
         self.bytes = {name: math.prod(shape) * self.item_bytes[name] for name, shape in self.shapes.items()}
         self.places: dict[str, Place] = {name: (index, 0) for name, index in self.ports.items()}
-        self.scratch_bytes = 0
+        self.scratch_bytes = self.mailbox_bytes = 0
+        self.mailboxes: Place = (_SCRATCH, 0)
 
     def route(self) -> Route:
         self._allocate()
@@ -161,22 +164,30 @@ class _Router:
         loaded = self.loaded
         assert isinstance(loaded, LoadedKernels)
         length, batch = self.size(stage.steps), self.size(stage.batch)
-        schedule = best_schedule(loaded.variants[index], loaded.device, length, batch)
+        schedule, function = loaded.schedule(index, length, batch)
         cells = [arguments.CellArguments(reverse=cell.reverse) for cell in stage.cells]
         for cell, weights in zip(cells, loaded.weights[index]):
             cell.weights[:] = [memory.address for memory in weights]
-        launches = layer_launches(schedule, loaded.functions[schedule.variant], length, batch, cells, 0)
+        follows_a_layer = index > 0 and isinstance(self.program.stages[index - 1], KernelStage)
+        overlaps = follows_a_layer and can_overlap(schedule, loaded.device)
+        launches = layer_launches(schedule, function, length, batch, cells, 0, overlaps=overlaps)
         slots = [(launch, at) for launch in launches for at in range(schedule.cells_at_once)]
         pointers = [
             self._pointer(getattr(launch.argument.cells[at], name), view)
             for (launch, at), cell in zip(slots, stage.cells)
             for name, view in cell.views.items()
         ]
-        if not schedule.mailbox_bytes:
+        if not (mailbox_bytes := schedule.mailbox_bytes(length, batch) * len(cells)):
             return [steps.Launches(launches, pointers)]
-        slot, offset = self._reserved(schedule.mailbox_bytes)
+        slot, offset = self._mailboxes(mailbox_bytes)
         pointers += [(each.argument.mailboxes, slot, offset + (each.argument.mailboxes.data or 0)) for each in launches]
-        return [steps.zero_bytes((slot, offset), schedule.mailbox_bytes), steps.Launches(launches, pointers)]
+        return [steps.fill_words((slot, offset), mailbox_bytes, EMPTY_MAILBOX), steps.Launches(launches, pointers)]
+
+    def _mailboxes(self, size: int) -> Place:
+        """Layers run one after another, so they share the first that are large enough."""
+        if size > self.mailbox_bytes:
+            self.mailbox_bytes, self.mailboxes = size, self._reserved(size)
+        return self.mailboxes
 
     def _copies(self, stage: CopyStage) -> Step:
         assert isinstance(self.loaded, LoadedKernels)

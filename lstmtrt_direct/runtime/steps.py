@@ -82,8 +82,8 @@ def copy_bytes(target: Place, source: Place, size: int) -> Step:
     return step
 
 
-def zero_bytes(target: Place, size: int) -> Step:
+def fill_words(target: Place, size: int, word: int) -> Step:
     def step(table: Sequence[int], call: Call) -> None:
-        cuda.checked(cuda.driver().cuMemsetD32Async(table[target[0]] + target[1], 0, size // 4, call.stream))
+        cuda.checked(cuda.driver().cuMemsetD32Async(table[target[0]] + target[1], word, size // 4, call.stream))
 
     return step

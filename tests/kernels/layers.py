@@ -121,12 +121,12 @@ class OnDevice:
     def prepared(self, schedule, device, target):
         """A call that launches the kernel on a stream."""
         function = load_variant(schedule.variant, compile_layer(schedule.variant, target), device)
-        mailboxes = cuda.DeviceMemory(schedule.mailbox_bytes)
+        mailboxes = cuda.DeviceMemory(schedule.mailbox_bytes(self.steps, self.batch) * len(self.cells))
         launches = layer_launches(schedule, function, self.steps, self.batch, self.cells, mailboxes.address)
 
         def run(stream=0):
             if mailboxes.size:
-                cuda.checked(cuda.driver().cuMemsetD8Async(mailboxes.address, 0, mailboxes.size, stream))
+                cuda.checked(cuda.driver().cuMemsetD8Async(mailboxes.address, 0xFF, mailboxes.size, stream))
             for launch in launches:
                 launch(stream)
 

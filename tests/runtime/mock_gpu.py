@@ -147,6 +147,10 @@ class Driver:
         assert teams * given.row_tiles * 8 - given.batch < given.row_tiles * 8, "a team has no rows"
         return self.enqueue("kernel", stream, lambda: self._layer(variant, given, teams, cells))
 
+    def cuLaunchKernelEx(self, config, variant, pointers, _):
+        grid = config.gridDimX, config.gridDimY, config.gridDimZ
+        return self.cuLaunchKernel(variant, *grid, 0, 0, 0, 0, int(config.hStream), pointers)
+
     def cuLaunchCooperativeKernel(self, variant, blocks, teams, cells, *rest):
         assert blocks * teams * cells <= self.attributes["MULTIPROCESSOR_COUNT"]
         return self.cuLaunchKernel(variant, blocks, teams, cells, *rest)
@@ -167,10 +171,11 @@ class Driver:
 
     def _layer(self, variant, given, teams, count):
         layer = variant.layer
-        if size := variant.mailbox_bytes * given.row_tiles * teams * count:
+        turns = -(-given.batch // (8 * given.row_tiles * teams)) * (given.steps * layer.turns_per_step + 1)
+        if size := variant.mailbox_bytes * given.row_tiles * teams * count * turns:
             mailboxes = self.array(given.mailboxes.data, size, "uint8")
-            assert not mailboxes.any()
-            mailboxes.fill(0xFF)
+            assert (mailboxes == 0xFF).all()
+            mailboxes.fill(0)
         widths = {"x": layer.fused_input or layer.input_columns, "padding": 1}
         types = {"x": layer.input_type, "y": layer.output_type, "padding": layer.padding_type}
         matrices = [(layer.k_steps, layer.state_parts), (-(-layer.fused_input // 16), layer.input_parts)]

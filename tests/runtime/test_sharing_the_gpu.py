@@ -74,6 +74,13 @@ def test_calls_of_many_shapes_can_wait_in_one_queue():
         assert_right(model, x, y)
 
 
+def test_layers_that_start_early_wait_for_their_input():
+    model = stack_model(hidden=24, layers=5)
+    engine, xs = lt.build_engine(model), [torch.randn(2, 300, 5, device="cuda") for _ in range(4)]
+    for x, y in zip(xs, [engine(x) for x in xs]):
+        assert_right(model, x, y)
+
+
 def test_engines_that_each_need_most_of_the_gpu_take_turns():
     model, x = stack_model(hidden=1000), torch.randn(9, 6, 5, device="cuda")
     engines = [lt.build_engine(model, (x,)) for _ in range(3)]

@@ -32,6 +32,8 @@ constexpr int UNIT_TILES = ceil_div(HIDDEN, TILE_UNITS);
 constexpr int K_STEPS = ceil_div(HIDDEN, K_STEP);
 constexpr int WARP_K_STEPS = ceil_div(K_STEPS, SPLITS);
 
+constexpr int TURNS_PER_STEP = CELL == CellKind::gru_reset_before ? 2 : 1;  // exchanges of h
+
 constexpr int CELL_THREADS = 32 * BLOCK_TILES;  // these also evaluate the cell and hold its state
 constexpr int RECURRENT_THREADS = CELL_THREADS * SPLITS;
 constexpr int THREADS = RECURRENT_THREADS + 32 * INPUT_WARPS;
@@ -58,7 +60,7 @@ struct CellArguments {
 
 struct Arguments {
   int steps, batch, row_tiles;
-  u64* mailboxes;
+  u32* mailboxes;
   CellArguments cells[CELLS];
 };
 
@@ -75,6 +77,7 @@ struct Work {
   DEVICE int first_row(int round, int tile) const {
     return ((round * gridDim.y + blockIdx.y) * row_tiles + tile) * TILE_ROWS;
   }
+  DEVICE int turns() const { return rounds * (steps * TURNS_PER_STEP + 1); }
   DEVICE int time(int step) const { return first_time + step * direction; }
   // Rows past the batch repeat the last one, and are never stored.
   DEVICE int readable(int row) const { return min(row, batch - 1); }
@@ -90,6 +93,14 @@ DEVICE int k_split() { return threadIdx.x / CELL_THREADS; }
 
 DEVICE void sync_recurrent_warps() { asm volatile("bar.sync 1, %0;" ::"n"(RECURRENT_THREADS) : "memory"); }
 DEVICE void sync_with_input_warps() { asm volatile("bar.sync 2, %0;" ::"n"(THREADS) : "memory"); }
+
+// On compute capability 9.0, a launch may begin while the layer before it still runs, and load its weights meanwhile.
+// It must wait here before it touches any tensor. After an ordinary launch this does nothing.
+DEVICE void wait_for_earlier_work() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
 
 DEVICE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 

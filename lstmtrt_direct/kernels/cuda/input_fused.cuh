@@ -12,6 +12,14 @@ class Input {
 
   DEVICE Input(const CellArguments&, const Work&, Shared& shared) : shared(shared) {}
 
+  static DEVICE void prefetch_weights(const CellArguments& cell) {
+    constexpr int TILE_LINES = STEPS * GATE_PAIRS * PARTS * 4, LINE_FRAGMENTS = 8;
+    const int first = blockIdx.x * BLOCK_TILES * TILE_LINES;
+    const int end = min(first + BLOCK_TILES * TILE_LINES, UNIT_TILES * TILE_LINES);
+    for (int line = first + threadIdx.x - RECURRENT_THREADS; line < end; line += 32 * INPUT_WARPS)
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(cell.input_weights + line * LINE_FRAGMENTS));
+  }
+
   static DEVICE void produce(const CellArguments& cell, const Work& work, Shared& shared) {
     const int warp = (threadIdx.x - RECURRENT_THREADS) / 32;
     const int round_ticks = work.steps * work.row_tiles, ticks = work.rounds * round_ticks;

@@ -9,6 +9,7 @@ class Input {
   DEVICE Input(const CellArguments& cell, const Work& work, Shared&)
       : x(cell.x), work(work), column((min(unit_tile(), UNIT_TILES - 1) * TILE_UNITS + quad()) * GATES) {}
 
+  static DEVICE void prefetch_weights(const CellArguments&) {}
   static DEVICE void produce(const CellArguments&, const Work&, Shared&) {}
 
   DEVICE void request(int step, int first_row) {

@@ -4,8 +4,8 @@
 // through every step. One step of one tile of eight rows is a tick: wait for h, multiply, evaluate the cell, and send
 // the new h to the team. A team with several tiles takes them in turn, which hides the wait.
 //
-// h alternates between two slots. Nobody can send turn n + 2 before everybody has sent turn n + 1, and so has
-// finished reading turn n.
+// In shared memory, h alternates between two slots. Nobody can send turn n + 2 before everybody has sent turn n + 1,
+// and so has finished reading turn n.
 #include "common.cuh"
 #include EXCHANGE_HEADER
 #include INPUT_HEADER
@@ -36,7 +36,7 @@ class Recurrence {
     for (int tile = 0; tile < work.row_tiles && HAS_CELL; tile++) begin(round, tile);
     for (int step = 0; step < work.steps; step++) {
       for (int tile = 0; tile < work.row_tiles; tile++) tick(round, step, tile);
-      turn += CELL == CellKind::gru_reset_before ? 2 : 1;
+      turn += TURNS_PER_STEP;
     }
     for (int tile = 0; tile < work.row_tiles; tile++) finish(round, tile);
     turn++;
@@ -158,6 +158,7 @@ recurrent_layer(const __grid_constant__ Arguments arguments) {
       sync_with_input_warps();
     }
     Exchange::start(work, tiles);
+    wait_for_earlier_work();
   };
 
   auto run = [&](auto recurrence) {
@@ -170,6 +171,7 @@ recurrent_layer(const __grid_constant__ Arguments arguments) {
   } else if (SPLITS > 1 && threadIdx.x < RECURRENT_THREADS) {
     run(Recurrence<false>(arguments, cell, work, shared, tiles));
   } else {
+    Input::prefetch_weights(cell);
     prepare();
     Input::produce(cell, work, shared.input);
   }
