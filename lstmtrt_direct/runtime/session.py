@@ -36,6 +36,7 @@ class Session:
     """Calls take turns, since they share memory. Each waits on the device, not on the host, for the one before."""
 
     def __init__(self, plan: Plan, backend: Backend) -> None:
+        backend.require_driver()
         self.gpu, self._checks_overflow = cuda.current_gpu(), plan.info is not None and plan.info.precision == "fp16"
         self._lock, self._on_gpu = threading.Lock(), cuda.on_gpu(self.gpu.index)
         with self._on_gpu:

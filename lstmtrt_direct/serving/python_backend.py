@@ -29,6 +29,8 @@ class PythonModel:
         has_gpu = arguments["model_instance_kind"] == "GPU"
         with cuda.on_gpu(int(arguments["model_instance_device_id"])) if has_gpu else nullcontext():
             runner = self.load(Path(arguments["model_repository"], arguments["model_version"]))
+        if isinstance(runner, Engine):
+            runner.warm_up()
         signature, is_batched = _signature(runner), config["max_batch_size"] > 0
         self._inputs = [port.name for port in signature.user_inputs]
         self._outputs = [port.name for port in signature.user_outputs]

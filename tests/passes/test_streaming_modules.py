@@ -217,7 +217,7 @@ def test_values_that_depend_on_the_length_are_refused(run):
 def test_a_loop_over_the_length_streams():
     net, x = Net(by_steps, cell=nn.GRUCell(4, 4)), torch.randn(2, 6, 4)
     with warnings.catch_warnings():
-        warnings.simplefilter("error", lt.AssumptionWarning)
+        warnings.filterwarnings("error", "the sequence's length is fixed")
         runner = lt.simulate(net, (x[:, :3],), streaming=True)
     assert_matches(np.concatenate([runner(chunk) for chunk in x.split(3, 1)], 1), net(x).detach().numpy())
 

@@ -9,6 +9,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.api import self_test
+from lstmtrt_direct.api.migration.manifest import read_toml
 from lstmtrt_direct.api.self_test.cases import CASES, Case
 from lstmtrt_direct.check.simulation import Simulation
 from lstmtrt_direct.readers.keras.stores import hdf5
@@ -35,6 +36,7 @@ def test_an_old_driver_is_named_with_the_command_that_suits_it(monkeypatch):
         lt.build_engine(stack_model())
     assert "driver 580" in load_refusal(None, backend.load_backend(), gpu)
     assert '".[rtx-cu12]"' in installing.how_to_install("tensorrt_rtx")
+    assert {"rtx-cu12", "tensorrt-cu12"} <= set(read_toml(ROOT / "pyproject.toml")["project"]["optional-dependencies"])
 
 
 @pytest.mark.parametrize(

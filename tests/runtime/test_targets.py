@@ -85,7 +85,7 @@ def test_another_devices_timing_cache_is_replaced():
 @needs_rtx
 def test_an_engine_is_checked_on_an_untested_gpu(monkeypatch):
     """The simulator of a model with other weights stands in for a GPU that computes wrongly."""
-    options = {"shapes": {"batch": 2, "time": 3}, "streaming": True, "gpus": "T4"}
+    options = {"shapes": {"batch": 2, "time": 3}, "streaming": True, "gpus": "T4", "strategy": "loop"}
     right, wrong = (building.prepare_build(stack_model(seed=seed), None, options) for seed in (0, 1))
     engine, on_gpu = building.build_plans(right), [right]
     monkeypatch.setattr(building, "build_plans", lambda spec: engine)
