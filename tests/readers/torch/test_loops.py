@@ -191,6 +191,44 @@ def attends_to_all_steps(self, x):
     return h
 
 
+@case(ROLLED)
+def grows_a_tensor(self, x):
+    h, out, back = None, None, self.wx(x[:, :1])
+    for step in reversed(list(x.unbind(1))):
+        h = self.gru(self.wx(step), h)
+        assert not h.isnan().any()
+        out = h.unsqueeze(1) if out is None else torch.cat([out, h.unsqueeze(1)], 1)
+        back = torch.cat([h[:, None], back], 1)
+    return out, back
+
+
+@case(ROLLED)
+def feeds_back_through_a_buffer(self, x):
+    out, y = torch.zeros_like(x), x[:, 0]
+    for t in range(x.size(1)):
+        out[:, t] = self.head(self.wx(y).tanh())
+        y = out[:, t]
+    return out
+
+
+@case(ROLLED)
+def takes_one_row_at_a_time(self, x):
+    rows = []
+    for row in x:
+        rows.append(self.layer(row[None])[0][0])
+    return torch.stack(rows)
+
+
+@case(FIXED)
+def reads_a_view_that_it_has_overwritten(self, x):
+    buffer, total = torch.zeros(x.size(0), 2, 3), 0
+    view = buffer[:, 1]
+    for step in x.unbind(1):
+        buffer[:, 0] = step
+        total, view = total + view, buffer[:, 0]
+    return total
+
+
 @case(FIXED)
 def acts_every_third_step(self, x):
     h = self.zeros(x)
@@ -332,3 +370,22 @@ def test_a_loop_whose_steps_differ_fixes_the_axis(name):
     assert model.inputs[0].shape[1] == 6
     assert "cannot be rolled" in model.fixed_axes[0].reason
     compare(module, lt.reference(model), (2, 6), (3, 6))
+
+
+@pytest.mark.parametrize(("name", "layers"), [("writes_a_buffer", 1), ("stacks_cells_in_one_step", 2), ("counts_down", 1)])
+def test_built_in_cells_become_recurrent_layers(name, layers):
+    nodes = lt.read(ROLLED[name](), torch.zeros(2, 6, 3), check=False).graph.nodes
+    assert [type(node.op) for node in nodes if isinstance(node.op, ops.Scan | ops.Recurrent)] == [ops.Recurrent] * layers
+
+
+def test_a_long_example_gives_the_same_graph():
+    short, long = (lt.read(ROLLED["appends"](), torch.zeros(2, steps, 3), check=False) for steps in (10, 10_000))
+    assert len(list(short.graph.walk())) == len(list(long.graph.walk())) < 100
+
+
+@pytest.mark.parametrize("name", ["stacks_layers", "convolves_in_place"])
+def test_a_rolled_loop_streams(name):
+    module, x = ROLLED[name](), torch.randn(2, 7, 3)
+    stream = lt.simulate(module, x, shapes={"time": (1, 4, 7)}, streaming=True, buckets=False, check=False)
+    last = [stream(chunk.numpy()) for chunk in x.split([3, 4], 1)][-1]
+    assert_matches(last, module(x).detach().numpy()[:, -last.shape[1] :])

@@ -11,7 +11,7 @@ from ....schema.dims import Shape, Symbolic
 from ..context import Context
 from ..loops.attempts import in_loop
 from ..table import Group
-from ..tensor import TracedTensor
+from ..tensor import SPLICES, TracedTensor
 from .reductions import norm
 
 op = Group("Indexing")
@@ -37,6 +37,8 @@ def select(cx: Context, x: Value, dim: int, index: Any) -> Value:
     if position is None or (cx.depends_on_data(position) and dims.bounds(position)[0] < 0):
         return x.take(_from_front(cx, cx.value(index).reshape(), x.shape[dim]), dim)
     entry = x.index(dim, _settled(cx, position))
+    if (written := SPLICES.get(x)) and written.cut == ops.Slice(axis=x.axis(dim), start=position, size=1):
+        entry = written.part.squeeze(dim)
     cx.visit(x.shape[dim], position)
     return entry
 

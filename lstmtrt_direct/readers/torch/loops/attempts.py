@@ -1,7 +1,8 @@
 """Reads a model again and again, until every loop is either rolled or known to need unrolling."""
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -24,9 +25,17 @@ class Unroll(BaseException):
 class Attempt:
     caller: FrameType  # no frame above it belongs to the model
     unrolled: dict[Hashable, str]  # by a loop's place in the code, why
-    begun: list[Hashable] = field(default_factory=list)  # the loops that have reached a symbolic step
+    begun: list[Hashable] = field(default_factory=list)  # the loops that it has tried to roll
     running: list[Hashable] = field(default_factory=list)  # those of them that have not ended
     depth: int = 0  # of the loops that are running, in any step
+
+    @contextmanager
+    def rolling(self, site: Hashable) -> Iterator[None]:
+        """Whatever goes wrong in the block is put down to this loop."""
+        self.begun.append(site)
+        self.running.append(site)
+        yield
+        self.running.remove(site)
 
 
 _CURRENT: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
@@ -47,6 +56,16 @@ def is_worth_rolling(cx: Context, count: Dim) -> bool:
     return is_long and current_attempt() is not None
 
 
+@contextmanager
+def one_call() -> Iterator[None]:
+    """A call of the model's code. One that `branches` has broken off may have left a loop running."""
+    running = attempt.running if (attempt := current_attempt()) else []
+    running.clear()
+    yield
+    if running:
+        raise Unroll("the code leaves it early")
+
+
 def with_rolled_loops(read: Callable[[], T]) -> T:
     """`read` must start afresh each time that it is called."""
     unrolled: dict[Hashable, str] = {}
@@ -54,10 +73,7 @@ def with_rolled_loops(read: Callable[[], T]) -> T:
         attempt = Attempt(sys._getframe(), unrolled)
         token = _CURRENT.set(attempt)
         try:
-            result = read()
-            if not attempt.running:
-                return result
-            why = "the code leaves it early"
+            return read()
         except (Unroll, Error) as problem:
             if not attempt.begun and isinstance(problem, Unroll):
                 raise Unsupported(f"the model keeps a list of steps from one call to the next: {problem}") from None

@@ -37,13 +37,22 @@ class _Buffer(NamedTuple):
     entries: Varying
 
 
+class _Join(NamedTuple):
+    """A state to which each step adds a piece, as in `out = torch.cat([out, h], 1)`."""
+
+    before: list[Value]  # what it starts from, if anything
+    axis: int
+    pieces: Varying
+
+
 class Cutter:
     def __init__(self, cx: Context, index: StepIndex, states: Sequence[Varying], outputs: Sequence[Varying]) -> None:
         self.cx, self.index, self.states, self.outputs = cx, index, list(states), list(outputs)
         self.buffers: dict[Varying, _Buffer] = {}
         self.unchanged: dict[Value, Value] = {}  # a buffer's placeholder -> the buffer before the loop
+        self.joins: dict[Varying, _Join] = {}
         for state in states:
-            self._try_as_buffer(state)
+            (self._as_join if index.is_in(state.new.type) else self._try_as_buffer)(state)
         self.targets = [each.new for each in (*self.states, *self.outputs)]
         self.step = self._step_values()
         slopes = {
@@ -68,6 +77,10 @@ class Cutter:
         results |= {each: self._oriented(sequence, each.backwards) for each, sequence in zip(self.outputs, stacked)}
         for state, buffer in self.buffers.items():
             results[state] = self._filled(buffer, results[buffer.entries])
+        for state, join in self.joins.items():
+            pieces = results[join.pieces].move(0, join.axis)
+            run = pieces.reshape(*pieces.shape[: join.axis], -1, *pieces.shape[join.axis + 2 :])
+            results[state] = compose.concat([*join.before, run][:: -1 if join.pieces.backwards else 1], join.axis)
         return results
 
     def _oriented(self, sequence: Value, backwards: bool) -> Value:
@@ -143,6 +156,22 @@ class Cutter:
             Value.__floordiv__,
             lambda a, b: a.binary("min", b),
         )
+
+    def _as_join(self, state: Varying) -> None:
+        op, parts = op_of(state.new), state.new.inputs
+        if not isinstance(op, ops.Concat) or len(parts) != 2 or parts.count(state.placeholder) != 1:
+            raise Unroll("the shape of a tensor changes from step to step")
+        backwards = parts[1] is state.placeholder
+        piece, first = parts[not backwards], state.first
+        if first.shape == piece.shape:
+            before = []
+        elif op_of(first) == op and len(first.inputs) == 2 and first.inputs[not backwards].shape == piece.shape:
+            before, first = [first.inputs[backwards]], first.inputs[not backwards]
+        else:
+            raise Unroll("the first step adds a piece of another shape to a tensor")
+        self.joins[state] = _Join(before, op.axis, Varying(piece, first, backwards=backwards))
+        self.states.remove(state)
+        self.outputs.append(self.joins[state].pieces)
 
     def _try_as_buffer(self, state: Varying) -> None:
         """Otherwise the whole tensor stays a state, which is right, but is copied in every step."""

@@ -64,4 +64,7 @@ class StepIndex:
                 raise refusal from None
 
     def close(self) -> None:
-        del self.sizes.examples[self.name]
+        """Forget it, also where its loop has not ended."""
+        for key in [key for key, condition in self.sizes.conditions.items() if self.is_in(condition)]:
+            del self.sizes.conditions[key]
+        self.sizes.examples.pop(self.name, None)

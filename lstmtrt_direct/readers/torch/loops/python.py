@@ -1,7 +1,7 @@
 """Finds the `for` statements of Python code that run over an open axis.
 
-`range`, `enumerate`, `zip` and `reversed` would ask for its size as a number, so they have stand-ins (see
-`shadowing`) that keep a size. They act as the builtins do for anything else.
+`range`, `enumerate`, `zip`, `reversed` and `list` would ask for its size as a number, so they have stand-ins
+(see `shadowing`) that keep a size. They act as the builtins do for anything else.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ import torch
 
 from ....schema import Dim, dims
 from ..dispatch import Dispatcher
-from ..shadowing import BUILTINS, ClassStandIn, shadow_ahead
+from ..shadowing import BUILTINS, ClassStandIn, shadow_ahead, shadow_the_caller
 from ..size import Size, as_python
-from .attempts import current_attempt, is_worth_rolling
+from .attempts import current_attempt, is_worth_rolling, one_call
 from .lists import Steps
 from .rolling import loop_indices
 from .slots import is_library, traced
@@ -47,6 +47,7 @@ class _Indexed:
         self.cx = _front_end().dispatch.cx
 
     def plain(self) -> Iterator[Any]:
+        shadow_the_caller()
         with self.cx.here():
             return map(self.item, range(self.cx.fix(self.count, "the code uses it as a plain number")))
 
@@ -88,6 +89,8 @@ class _Range(_Indexed):
 
 class _Once(_Indexed):
     """An iterator, as `enumerate`, `zip` and `reversed` give."""
+
+    steps: Steps | None = None  # the same items, if they are the entries of a tensor
 
     def __iter__(self) -> Iterator[Any]:
         if self.rest is None and (loop := for_statement(self, sys._getframe(1))):
@@ -177,7 +180,18 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 def _reversed(iterable: Any) -> Any:
     items = None if isinstance(iterable, _Once | torch.Tensor) else _taken(iterable)
-    return items and _Once(items[0].count, items[0].backwards())
+    if not items:
+        return None
+    backwards = _Once(items[0].count, items[0].backwards())
+    backwards.steps = iterable[::-1] if isinstance(iterable, Steps) else None
+    return backwards
+
+
+def _list(*iterables: Any) -> Any:
+    (items,) = iterables if len(iterables) == 1 else [None]
+    if isinstance(items, _Once) and items.steps is not None and _taken(items):
+        items = items.steps
+    return items.copy() if isinstance(items, Steps) else None
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
@@ -209,8 +223,12 @@ class _LoopBuiltin(ClassStandIn):
         result = self._call(*args, **kwargs) if _FRONT_END.get() else None
         return self._real(*args, **kwargs) if result is None else result
 
+    def __getitem__(self, key: Any) -> Any:
+        return self._real[key]
+
 
 BUILTINS.update(
+    list=_LoopBuiltin(list, _list),
     range=_LoopBuiltin(range, _range),
     enumerate=_LoopBuiltin(enumerate, _enumerate),
     reversed=_LoopBuiltin(reversed, _reversed),
@@ -227,6 +245,7 @@ def loops_followed(module: Any, dispatch: Dispatcher, outward: Callable[[Any], A
     shadow_ahead("range", [f for f in methods if type(f) is FunctionType and not is_library(f.__code__.co_filename)])
     token = _FRONT_END.set(_FrontEnd(dispatch, outward))
     try:
-        yield
+        with one_call():
+            yield
     finally:
         _FRONT_END.reset(token)

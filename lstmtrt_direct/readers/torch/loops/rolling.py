@@ -13,6 +13,7 @@ from pydantic import Field
 
 from ....schema import Dim, Value
 from ....schema.base import TensorType
+from ....schema.dims import Shape
 from ..context import Untranslated
 from ..dispatch import Dispatcher
 from ..size import as_python
@@ -52,21 +53,16 @@ def loop_indices(
         return
     with cx.here():
         cx.sizes.require(count, ">=", 1, "a loop takes at least one step")
+    with attempt.rolling(site):
+        loop = _Loop(dispatch, count, roots, outward)
     attempt.depth += 1
     try:
-        try:
-            loop = _Loop(dispatch, count, roots, outward)
-        except Unroll:
-            attempt.begun.append(site)
-            attempt.running.append(site)
-            raise
-        yield 0
-        attempt.begun.append(site)
-        attempt.running.append(site)
-        yield from loop.later_steps()
-        attempt.running.remove(site)
+        yield 0  # the code may leave the loop here, as it would at any length
+        with attempt.rolling(site):
+            yield from loop.later_steps()
     finally:
         attempt.depth -= 1
+        loop.index.close()
 
 
 class _Loop:
@@ -74,9 +70,11 @@ class _Loop:
         self, dispatch: Dispatcher, count: Dim, roots: Callable[[], list[Any]], outward: Callable[[Any], Any]
     ) -> None:
         self.dispatch, self.cx, self.count, self.roots, self.outward = dispatch, dispatch.cx, count, roots, outward
-        self.at_start = self._look()
+        self.at_start, self.index = self._look(), StepIndex(self.cx, count)
         self.tensors: dict[Route, Value] = {}  # the variables that are assigned anew, and their placeholders
         self.written: dict[Memory, Value] = {}  # the tensors that are changed in place, and theirs
+        self.bases: dict[Route, Memory | None] = {}  # which of these each variable's placeholder is a view of
+        self.shapes: dict[Route, Shape] = {}  # of those of the variables that grow, after the step
         self.numbers: dict[Route, Dim] = {}  # what they hold after the step
         self.lists: list[tuple[Growing, Value]] = []  # with the first step's entry
 
@@ -91,7 +89,6 @@ class _Loop:
     def later_steps(self) -> Iterator[Any]:
         self._replace_growing_lists()
         self.after_first = after = self._look()
-        self.index = StepIndex(self.cx, self.count)
         for trial in range(_MOST_TRIALS):
             placed = self._set_placeholders(after)
             before, weights = self._look(), self._weights()
@@ -100,7 +97,7 @@ class _Loop:
             after = self._look()
             if not weights.items() <= self._weights().items():
                 raise Unroll("it changes a parameter or a buffer in place")
-            if any(content(memory) is not value for memory, value in placed.items()):
+            if any(memory.last is not value for memory, value in placed.items()):
                 raise Unroll("it both changes a tensor in place and assigns it anew")
             if not self._note_changes(before, after) and trial:
                 with self.cx.here():
@@ -129,15 +126,18 @@ class _Loop:
 
     def _set_placeholders(self, slots: Slots) -> dict[Memory, Value]:
         placed = {}
-        for route in self.tensors:
-            old = self._tensor(slots[route].item)
-            value = self.tensors[route] = self._placeholder(old.memory.last.type)
-            new = TracedTensor(Memory(value), old.dtype, is_number=old.is_number)
-            slots[route].write(self.outward(new))
-            placed[new.memory] = value
         for memory in self.written:
             self.written[memory] = self._placeholder(memory.last.type)
             memory.write(self.written[memory])
+        for route in self.tensors:
+            old = self._tensor(slots[route].item)
+            shape = self.index.at(self.shapes.get(route, old.shape), self.index.symbol - 1)
+            value = self.tensors[route] = self._placeholder(old.memory.last.type.shaped(*shape))
+            # A view of what is changed in place can be read until that is next changed.
+            self.bases[route] = self._written_base(old.memory)
+            memory = Memory(value, self.bases[route])
+            slots[route].write(self.outward(TracedTensor(memory, old.dtype, is_number=old.is_number)))
+            placed[memory] = value
         for route, number in self.numbers.items():
             slots[route].write(as_python(self.cx, self.index.at(number, self.index.symbol - 1)))
         for growing, _ in self.lists:
@@ -170,7 +170,12 @@ class _Loop:
         slots = [slot for slot in (old, new) if slot]
         if all(isinstance(slot.item, torch.Tensor | TracedTensor) for slot in slots):
             first, last = (self._tensor(slot.item) for slot in (slots[0], new))
-            if (first.shape, first.dtype) != (last.shape, last.dtype):
+            expected = tuple(map(self.cx.sizes.resolve, self.shapes.get(route, first.shape)))
+            if expected != last.shape and route not in self.tensors and len(expected) == len(last.shape):
+                # A guess at how it grows, which the next trial checks.
+                self.shapes[route] = tuple(a + (b - a) * self.index.symbol for a, b in zip(expected, last.shape))
+                expected = last.shape
+            if (expected, first.dtype) != (last.shape, last.dtype):
                 raise Unroll(f"the shape or type of {new.name} changes from step to step")
             if type(last) is not TracedTensor or last.rows_of:
                 raise Unroll(f"{new.name} is complex, or is a packed sequence")
@@ -212,7 +217,7 @@ class _Loop:
         for route, varying in assigned.items():
             last = self._tensor(after[route].item)
             # It keeps sharing with what it shared memory with, so that a later write is refused and not lost.
-            memory = Memory(final(varying, last.memory), last.memory)
+            memory = Memory(final(varying, last.memory), self._written_base(last.memory) or last.memory)
             after[route].write(self.outward(TracedTensor(memory, last.dtype, is_number=last.is_number)))
         for route, number in self.numbers.items():
             after[route].write(as_python(self.cx, self.index.at(number, self.count - 1)))
@@ -220,13 +225,15 @@ class _Loop:
             last = self._tensor(growing.latest)
             run = self.outward(TracedTensor(Memory(finals[output], last.memory), last.dtype))
             _replace(after, growing, StepList(self.dispatch, run, growing.earlier))
-        self.index.close()
 
     def _assigned(self, route: Route, slot: Slot) -> Varying | None:
         """None for a variable that has no value of its own at every step, which nothing may then read."""
         first = self.after_first.get(route)
-        if first is None or self._shares_written(first) or self._shares_written(slot):
+        if first is None:
             return None
+        held = [each.summary for each in (first, slot) if isinstance(each.summary, Held)]
+        if {self._written_base(each.memory) for each in held} - {self.bases[route]}:
+            raise Unroll(f"{slot.name} is a view of another tensor in each step")
         after_first, new = self._value(first), self._value(slot)
         if after_first is None or new is None:
             return None
@@ -247,12 +254,13 @@ class _Loop:
         tensor = self._tensor(growing.latest)
         if len(growing.ends) != 1 or (growing.was_read and growing.ends == [0]):
             raise Unroll("it does not add one entry to a list in each step")
-        if not self.written.keys().isdisjoint(tensor.memory.bases()):
+        if self._written_base(tensor.memory):
             raise Unroll("it changes an entry of a list in place")
         return Varying(self.cx.value(tensor), first, backwards=growing.ends == [0])
 
-    def _shares_written(self, slot: Slot) -> bool:
-        return isinstance(slot.summary, Held) and not self.written.keys().isdisjoint(slot.summary.memory.bases())
+    def _written_base(self, memory: Memory) -> Memory | None:
+        """The tensor that is changed in place, if this one shares memory with such a one."""
+        return next((base for base in memory.bases() if base in self.written), None)
 
     def _value(self, slot: Slot | None) -> Value | None:
         if slot is None:
