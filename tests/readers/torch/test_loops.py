@@ -5,6 +5,7 @@ import random
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.schema import ops
 from tests.support import RUNNERS, assert_matches, make_runner
 
 torch = pytest.importorskip("torch")
@@ -372,10 +373,14 @@ def test_a_loop_whose_steps_differ_fixes_the_axis(name):
     compare(module, lt.reference(model), (2, 6), (3, 6))
 
 
-@pytest.mark.parametrize(("name", "layers"), [("writes_a_buffer", 1), ("stacks_cells_in_one_step", 2), ("counts_down", 1)])
+@pytest.mark.parametrize(
+    ("name", "layers"), [("writes_a_buffer", 1), ("stacks_cells_in_one_step", 2), ("counts_down", 1)]
+)
 def test_built_in_cells_become_recurrent_layers(name, layers):
     nodes = lt.read(ROLLED[name](), torch.zeros(2, 6, 3), check=False).graph.nodes
-    assert [type(node.op) for node in nodes if isinstance(node.op, ops.Scan | ops.Recurrent)] == [ops.Recurrent] * layers
+    assert [type(node.op) for node in nodes if isinstance(node.op, ops.Scan | ops.Recurrent)] == [
+        ops.Recurrent
+    ] * layers
 
 
 def test_a_long_example_gives_the_same_graph():

@@ -1,6 +1,6 @@
 """The translations. Importing a module enters its layers in the table."""
 
-from . import attention, convolution, lookup, merging, pooling, reshaping, tf_nodes, tf_operations, wrappers  # noqa: F401
+from . import attention, conv_lstm, convolution, lookup, merging, pooling, reshaping, tf_nodes, tf_operations, wrappers  # noqa: F401
 from .core import Refused
 from .networks import Functional, InputLayer, Network, Sequential
 from .operations import KerasOperation

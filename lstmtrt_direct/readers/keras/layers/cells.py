@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from ...._errors import Unsupported
-from ....schema import Cell, Conventions, Dim
+from ...._errors import Error, Unsupported
+from ....schema import Cell, Conventions, Dim, Value, compose
 from ....schema.activation import SIGMOID, TANH
 from ....schema.base import NDArray
 from ....schema.cell import GATES, CellKind
+from ..call import Call, MaskedValue
 from ..layer import Child, Layer
 from ..table import translates
 from ..version import Version
@@ -19,6 +20,7 @@ from .activations import ActivationFunction, Function
 
 @translates("Recurrent", "LSTMCell", "GRUCell", "SimpleRNNCell")
 class CellLayer(Layer):
+    arguments = ("states",)
     units: PositiveInt
     activation: Function = ActivationFunction("tanh", TANH)
     recurrent_activation: Function = ActivationFunction("sigmoid", SIGMOID)
@@ -46,6 +48,9 @@ class CellLayer(Layer):
 
     def state_count(self) -> int:
         return 2 if self.cell_kind == "lstm" else 1
+
+    def translate(self, call: Call) -> list[MaskedValue]:
+        return _one_step(call, [self])
 
     def weight_names(self) -> Sequence[str]:
         return ("kernel", "recurrent_kernel", "bias")[: 3 if self.use_bias else 2]
@@ -104,10 +109,30 @@ class CellLayer(Layer):
 
 @translates("Recurrent", "StackedRNNCells")
 class StackedCells(Layer):
+    arguments = ("states",)
     cells: list[Child] = Field(min_length=1)
+
+    def translate(self, call: Call) -> list[MaskedValue]:
+        return _one_step(call, self.cells)
 
     def parts(self) -> Mapping[str, Sequence[Layer]]:
         return {"cells": self.cells}
+
+
+def _one_step(call: Call, layers: Sequence[Layer]) -> list[MaskedValue]:
+    """Cells that are called directly give the last one's output, and then the new states of all."""
+    cells = [layer for layer in layers if isinstance(layer, CellLayer)]
+    if len(cells) < len(layers):
+        raise Unsupported("stacked cells that are called directly must all be built-in ones; wrap them in an RNN")
+    x, states = call.tensor.value.cast("float"), [each.value.cast("float") for each in call.keyword_tensors("states")]
+    if len(states) != (count := sum(cell.state_count() for cell in cells)):
+        raise Error(f"the cell has {count} state tensor(s), but is given {len(states)}")
+    new: list[Value] = []
+    for layer in cells:
+        cell = layer.cell(layer.width(x, -1, "kernel", 0), call.context.version)
+        state = compose.cell_step(cell, x, states[len(new) : len(new) + layer.state_count()])
+        x, new = state[0], [*new, *state]
+    return [MaskedValue(value) for value in (x, *new)]
 
 
 def _from_cudnn(kernel: NDArray, gates: int) -> NDArray:
