@@ -211,8 +211,11 @@ class Builder:
         times: list[Dim] = []
         for node in graph.nodes:
             inputs = [types[value] for value in node.inputs]
-            times.append(node.op.time_size(inputs) or 0)
-            batches.append(node.op.batch_size(inputs) or 0)
+            time, batch = node.op.time_size(inputs), node.op.batch_size(inputs)
+            if time and node.op.subgraph and (inner := _time_of_one_row(node.op.subgraph)):
+                time, batch = inner, time
+            times.append(time or 0)
+            batches.append(batch or 0)
         roles: dict[str, str] = {}
         taken = size_names(graph.inputs)
         for role, sizes in (("time", times), ("batch", batches)):
@@ -223,6 +226,16 @@ class Builder:
                     )
                     taken.add(roles[name])
         return roles
+
+
+def _time_of_one_row(step: Graph) -> Dim | None:
+    """If a loop's step runs a single row over an open axis, then that is time, and the loop runs over the batch."""
+    types = step.infer(Sizes())
+    for node in step.nodes:
+        inputs = [types[value] for value in node.inputs]
+        if isinstance(time := node.op.time_size(inputs), Symbolic) and node.op.batch_size(inputs) == 1:
+            return time
+    return None
 
 
 def _unique(name: str, taken: Iterable[str]) -> str:

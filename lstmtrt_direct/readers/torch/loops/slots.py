@@ -1,6 +1,7 @@
 """Everything that a loop's code can reach, as slots that can be compared from step to step, and written."""
 
 import ctypes
+import pickle
 import random
 import sys
 import sysconfig
@@ -25,6 +26,7 @@ from .attempts import Unroll
 Route: TypeAlias = tuple[Hashable, ...]
 
 _PACKAGES = (Path(torch.__file__).parent, Path(np.__file__).parent, Path(__file__).parents[3])
+_HOOKS = {name for name in vars(torch.nn.Module()) if "hook" in name}  # mostly empty, and then not worth a slot
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, torch.device, torch.dtype)
 
 
@@ -96,7 +98,7 @@ class Slot:
 def snapshot(roots: list[Any]) -> dict[Route, Slot]:
     """The slots under `roots`, which are frames or containers. Each comes after its holder."""
     everything = Slot(None, "a variable", roots)
-    generators = Slot(None, "a random generator", None, (random.getstate(), repr(np.random.get_state()[1:])))
+    generators = Slot(None, "a random generator", None, (random.getstate(), pickle.dumps(np.random.get_state())))
     slots: dict[Route, Slot] = {("random",): generators}
     first_seen: dict[int, Route] = {}
     waiting: deque[tuple[Route, Slot]] = deque([((), everything)])
@@ -131,7 +133,7 @@ def _leaf(item: Any) -> Any:
     if isinstance(item, set | frozenset | bytearray):
         return item.copy()
     if isinstance(item, random.Random | np.random.RandomState | np.random.Generator):
-        return repr(item.__reduce__()), repr(getattr(item, "bit_generator", item).__getstate__())
+        return pickle.dumps(item)
     if isinstance(item, Iterator) and not hasattr(item, "fileno"):
         raise Unroll(f"it can reach an iterator ({type(item).__name__}), whose position cannot be seen")
     return type(item), id(item)
@@ -165,7 +167,8 @@ def _parts(item: Any) -> dict[Any, Any] | None:
     if _is_library_class(type(item)) and not is_record:
         return None
     fields = _attributes(item, "__class__", *getattr(type(item), "__slots__", ()))
-    return fields | {Attribute(name): part for name, part in getattr(item, "__dict__", {}).items()}
+    attributes = getattr(item, "__dict__", {}).items()
+    return fields | {Attribute(name): part for name, part in attributes if name not in _HOOKS or part}
 
 
 def _is_library_class(kind: type) -> bool:
