@@ -10,7 +10,8 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, TypeAlias, TypeVar
 
@@ -95,6 +96,11 @@ class Symbolic:
             parts.append(("- " if factor < 0 else "+ ") + " * ".join([*factors, *map(str, atoms)]))
         return " ".join(parts).removeprefix("+ ")
 
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        atoms = [atom for monomial, _ in self.terms for atom in monomial]
+        return frozenset().union(*({atom} if isinstance(atom, str) else names(*vars(atom).values()) for atom in atoms))
+
     @property
     def name(self) -> str | None:
         """The name, if the expression is nothing more than one."""
@@ -158,15 +164,18 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def names(*dims: Dim) -> set[str]:
-    found: set[str] = set()
-    for atom in (atom for dim in dims for atoms, _ in _terms(dim) for atom in atoms):
-        found |= {atom} if isinstance(atom, str) else names(*vars(atom).values())
-    return found
+    return {name for dim in dims if isinstance(dim, Symbolic) for name in dim._names}
 
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
-    if isinstance(dim, int) or not sizes:
+    if not isinstance(dim, Symbolic) or not any(name in sizes for name in dim._names):
         return dim
+    return _substituted(dim, tuple((name, sizes[name]) for name in dim._names if name in sizes))
+
+
+@lru_cache(16384)  # a reader asks for the same sizes at every op
+def _substituted(dim: Symbolic, used: tuple[tuple[str, Dim], ...]) -> Dim:
+    sizes = dict(used)
     return fold(dim, lambda name: sizes[name] if name in sizes else _atom(name), int, _floor_divide, minimum)
 
 
@@ -203,14 +212,51 @@ def fold(
 
 def bounds(dim: Dim, largest: Mapping[str, int] | None = None) -> tuple[float, float]:
     """An interval that holds the value, not always the tightest. `largest` may bound the named sizes."""
+    low, high = _bounds_of_terms(_terms(dim), largest or {})
+    if len(_terms(dim)) > 1 and (relaxed := _without_rounding(dim)):
+        terms, least_loss, most_loss, scale = relaxed
+        least, most = _bounds_of_terms(terms, largest or {})
+        low = max(low, -((most_loss - least) // scale)) if math.isfinite(least) else low
+        high = min(high, (most - least_loss) // scale) if math.isfinite(most) else high
+    return low, high
+
+
+def _bounds_of_terms(terms: Iterable[Term], largest: Mapping[str, int]) -> tuple[float, float]:
     low = high = 0.0
-    for atoms, factor in _terms(dim):
+    for atoms, factor in terms:
         term = (float(factor), float(factor))
         for atom in atoms:
-            corners = [a * b if a and b else 0.0 for b in _atom_bounds(atom, largest or {}) for a in term]
+            corners = [a * b if a and b else 0.0 for b in _atom_bounds(atom, largest) for a in term]
             term = (min(corners), max(corners))
         low, high = low + term[0], high + term[1]
     return low, high
+
+
+@lru_cache(4096)
+def _without_rounding(dim: Dim) -> tuple[list[Term], int, int, int] | None:
+    """The size as (terms - loss) / scale, with the least and the most that rounding its quotients down can lose.
+
+    The terms of `4 * ((time + 3) // 4) - time` then cancel, which shows that it lies between 0 and 3.
+    """
+    factors = {atoms: Fraction(factor) for atoms, factor in _terms(dim)}
+    losses = []
+    while quotients := [atoms for atoms in factors if len(atoms) == 1 and _divisor(atoms[0])]:
+        (outermost,) = max(quotients, key=lambda atoms: len(str(atoms[0])))
+        assert isinstance(outermost, Quotient)
+        share = factors.pop((outermost,)) / _divisor(outermost)
+        losses.append(share * (_divisor(outermost) - 1))
+        for atoms, factor in _terms(outermost.numerator):
+            factors[atoms] = factors.get(atoms, 0) + share * factor
+    scale = math.lcm(*(each.denominator for each in (*factors.values(), *losses)))
+    if not losses or max(map(abs, (*factors.values(), *losses))) * scale >= 2**40:  # floats must hold them exactly
+        return None
+    least, most = (int(sum(pick(loss, 0) for loss in losses) * scale) for pick in (min, max))
+    return [(atoms, int(factor * scale)) for atoms, factor in factors.items()], least, most, scale
+
+
+def _divisor(atom: Atom) -> int:
+    """That of a quotient by a number, and otherwise 0."""
+    return atom.denominator if isinstance(atom, Quotient) and isinstance(atom.denominator, int) else 0
 
 
 def parse(text: str) -> Dim:

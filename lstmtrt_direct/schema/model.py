@@ -13,6 +13,7 @@ from .sizes import Condition, Sizes
 
 # The input through which a model that is padded to a bucket learns the real length.
 LENGTH_INPUT = "lstmtrt_length"
+_LONGEST_SHOWN_SIZE = 40
 
 
 class Output(Frozen):
@@ -105,8 +106,16 @@ class Model(Frozen):
         return self
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in self.inputs)
-        outputs = ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in self.output_ports())
+        inputs, outputs = (", ".join(map(_described, ports)) for ports in (self.inputs, self.output_ports()))
         return f"<Model ({inputs}) -> ({outputs})>"
 
     __str__ = __repr__
+
+
+def _described(port: Port) -> str:
+    """A size that has been through many layers is too long to read, and is shown as f(time)."""
+    sizes = [
+        str(size) if len(str(size)) <= _LONGEST_SHOWN_SIZE else f"f({', '.join(sorted(dims.names(size)))})"
+        for size in port.shape
+    ]
+    return f"{port.name}: {port.dtype}[{', '.join(sizes)}]"

@@ -16,6 +16,7 @@ from ...schema.sizes import Relation, Sizes
 from .tensor import Memory, TracedTensor
 
 PACKED_ROWS = "packed_rows"
+ONE_BY_ONE = "the code takes its entries one by one"
 _EXACT_IN_FLOAT32 = 2**24
 _SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
     "add": lambda a, b: a + b,
@@ -83,6 +84,7 @@ class Context:
         self.contiguous: set[Memory] = set()  # what contiguous() has given
         self.dequantised: dict[int, tuple[Any, Any, Any]] = {}  # packed weights, with their matrix and bias
         self.uses_of_sizes: set[str] = set()  # the reasons for which the model's code may have fixed an axis
+        self.pads_if: Dim | None = None  # the next pad stands under an `if`, which holds when this is at least 1
         self._transposed: dict[tuple[Value, tuple[int, ...]], Value] = {}
         self._visited: dict[Dim, set[int]] = {}
 
@@ -127,7 +129,7 @@ class Context:
             visited = self._visited.setdefault(size, set())
             visited.add(position)
             if len(visited) == self.sizes.example(size) != 1 and not self.depends_on_data(size):
-                self.fix(size, "the code takes its entries one by one")
+                self.fix(size, ONE_BY_ONE)
 
     def untranslated(self, result: TensorType, problem: str, *inputs: Value) -> Value:
         """A value that is refused only if an output depends on it."""
@@ -166,17 +168,38 @@ class Context:
             return self.sizes.resolve(op.size)
         if isinstance(op, ops.Reshape):
             return self.known_dim(value.inputs[0])
+        if isinstance(op, ops.Slice) and (first := self._first_of_range(value.inputs[0])) is not None:
+            return self.sizes.resolve(first + op.start)
         if isinstance(op, ops.Cast):
             return self._rounded_fraction(value.inputs[0])
         if isinstance(op, ops.Unary) and op.function == "neg":
             size = self.known_dim(value.inputs[0])
             return None if size is None else -size
         if isinstance(op, ops.Reduce) and op.function == "max" and value.rank == 1:
-            return dims.symbol(self.longest_of(value.inputs[0]).name)
+            return self._largest(value.inputs[0])
         if isinstance(op, ops.Binary) and op.function in _SIZE_ARITHMETIC:
             a, b = map(self.known_dim, value.inputs)
             return None if a is None or b is None else _SIZE_ARITHMETIC[op.function](a, b)
         return None
+
+    def _largest(self, lengths: Value) -> Dim:
+        """The longest length cancels out of `(lengths + time - lengths.max()).max()`."""
+        base = lengths
+        shift: Dim = 0
+        while base.node and isinstance(op := base.node.op, ops.Binary) and op.function in ("add", "sub"):
+            if (size := self.known_dim(base.inputs[1])) is None:
+                break
+            base, shift = base.inputs[0], shift + (size if op.function == "add" else -size)
+        if self.depends_on_data(shift):
+            return dims.symbol(self.longest_of(base).name) + shift
+        return dims.symbol(self.longest_of(lengths).name)
+
+    def _first_of_range(self, value: Value) -> Dim | None:
+        """Where a vector starts that counts up by one."""
+        op = value.node.op if value.node else None
+        if isinstance(op, ops.Binary) and op.function == "add" and self._first_of_range(value.inputs[0]) == 0:
+            return self.known_dim(value.inputs[1])
+        return 0 if isinstance(op, ops.Range) else None
 
     def _rounded_fraction(self, value: Value) -> Dim | None:
         """The size that a float becomes as an integer, as in `torch.ceil(torch.tensor(time / 4)).long()`."""
@@ -228,7 +251,8 @@ class Context:
     def fix(self, item: Any, reason: str = "an op needs it as a plain number") -> int:
         dim = self.dim(item)
         self._refuse_data_dependence(dim, reason)
-        self.uses_of_sizes.add(self.placed(reason))
+        if (reason, self.sizes.example(dim)) != (ONE_BY_ONE, 2):  # which is how code unpacks (h, c)
+            self.uses_of_sizes.add(self.placed(reason))
         return self.sizes.fix(dim, reason)
 
     def decide(self, left: Dim, relation: Relation, right: Dim, reason: str) -> bool:

@@ -86,6 +86,9 @@ class Dispatcher:
             args, kwargs = [kwargs[first]], {key: item for key, item in kwargs.items() if key != first}
         if name in REGISTERED:
             return translated_by_user(self.cx, name, args, kwargs)
+        if name.endswith("_") and name[:-1] in REGISTERED:
+            self._overwrite(args[0], translated_by_user(self.cx, name[:-1], args, kwargs).value)
+            return args[0]
         if name in quantised.NAMES:
             name, floats = quantised.as_float_op(self.cx, name, args)
             args, kwargs = mapped(floats, self.internal), {}

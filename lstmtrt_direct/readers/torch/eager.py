@@ -19,6 +19,7 @@ from .context import place_of
 from .dispatch import Dispatcher
 from .loops.python import for_statement, loops_followed
 from .script import Interpreter
+from .shadowing import COPY_OF, to_float, to_int
 from .tensor import TracedTensor
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]), "<", inspect.getfile(contextmanager))
@@ -72,6 +73,12 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = getattr(func, "__name__", "")
         if name in ("__get__", "__set__"):
             name = getattr(func.__self__, "__name__", "") + ("" if name == "__get__" else "=")
+        if func in (torch.sym_int, torch.sym_float):
+            return (to_int if func is torch.sym_int else to_float)(*args)
+        if name == "cond":
+            condition, if_true, if_false, operands = args
+            with self:
+                return (if_true if condition else if_false)(*operands)
         if name in python_api.METADATA:
             return func(*args, **kwargs)
         if not python_api.stands_for_itself(name) and inspect.isfunction(func) and func not in self._entered:
@@ -84,9 +91,8 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _enter(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run the body of one of PyTorch's Python functions, which would otherwise hand itself back to this mode."""
-        body = types.FunctionType(
-            func.__code__, func.__globals__ | _NOT_OVERRIDDEN, None, func.__defaults__, func.__closure__
-        )
+        namespace = func.__globals__ | _NOT_OVERRIDDEN | {COPY_OF: func.__globals__}
+        body = types.FunctionType(func.__code__, namespace, None, func.__defaults__, func.__closure__)
         body.__kwdefaults__ = func.__kwdefaults__
         self._entered.append(func)
         try:

@@ -135,7 +135,8 @@ def _check_translated(cx: Context, outputs: Sequence[Value]) -> None:
 
 def _refuse(problems: Sequence[str]) -> None:
     listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
-    raise Unsupported(f"these ops cannot be translated; replace them, or move them out of the model:{listed}") from None
+    advice = "replace them, move them out of the model, or say what they compute with lt.register_torch_op"
+    raise Unsupported(f"these ops cannot be translated; {advice}:{listed}") from None
 
 
 def _outputs(dispatcher: Dispatcher, name: str, result: Any) -> Iterator[tuple[str, Value]]:

@@ -53,7 +53,8 @@ class Interpreter:
     def _place(self) -> str:
         if self._node is None:
             return self._outer_place
-        modules = re.findall(r"(\w+)\(\w+\)", self._node.getModuleHierarchy())
+        hierarchy = re.findall(r"(\w+)\(\w+\)", self._node.getModuleHierarchy())
+        modules = [name for name in hierarchy if name not in ("SELF", "UNKNOWN_INSTANCE")]
         inner = ".".join(modules) or self._node.scopeName().rpartition("/")[2].removeprefix("__module").lstrip(".")
         outer, _, _ = self._outer_place.partition(" (")
         path = ".".join(part for part in (outer, inner) if part and ".py:" not in part)
@@ -93,11 +94,12 @@ class Interpreter:
             name = node.kind()
             if name not in (*REGISTERED, *quantised.NAMES):
                 with self.cx.here():
-                    raise Unsupported(f"{name} has no translation")
+                    advice = "" if namespace == "prim" else "; say what it computes with lt.register_torch_op"
+                    raise Unsupported(f"{name} has no translation{advice}")
         args, kwargs = [], {}
         for parameter, item in zip(torch._C.parse_schema(node.schema()).arguments, inputs):
             if parameter.name == "dtype" and isinstance(item, int):
-                item = DTYPE_CODES[item]
+                item = DTYPE_CODES.get(item, item)
             if parameter.kwarg_only:
                 kwargs[parameter.name] = item
             else:

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -23,11 +23,14 @@ import numpy as np
 import torch
 
 from ..._errors import Error
+from ...schema import dims
 
 T = TypeVar("T")
 
 _RELAYS = (str(Path(__file__).parents[2]), inspect.getfile(torch.Tensor.__len__), inspect.getfile(torch.overrides))
+COPY_OF = "__copy_of__"  # in a namespace that was made for one call, the globals that it copies
 _MISSING = object()
+_MOST_STAND_INS = 200
 
 # (id of the holder, name) -> a file's globals or a class, and the stand-in
 _wanted: ContextVar[dict[tuple[int, str], tuple[Any, Any]] | None] = ContextVar("shadows", default=None)
@@ -64,11 +67,9 @@ def with_shadows(read: Callable[[], T]) -> T:
 
 def shadow_the_caller() -> None:
     """Called before an axis is fixed. Starts the read again if a stand-in may keep the axis open."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_RELAYS):
-        frame = frame.f_back
+    frame = calling_frame()
     if frame and _wanted.get() is not None:
-        _want([*_builtins(frame.f_code.co_names, frame.f_globals), *_constructors(frame), *_caches(frame)])
+        _want([*_builtins(frame.f_code.co_names, _globals(frame)), *_constructors(frame), *_caches(frame)])
 
 
 def shadow_ahead(name: str, functions: Iterable[FunctionType]) -> None:
@@ -79,9 +80,24 @@ def shadow_ahead(name: str, functions: Iterable[FunctionType]) -> None:
 
 def _want(found: Iterable[tuple[tuple[int, str], tuple[Any, Any]]]) -> None:
     wanted = _wanted.get()
-    if wanted is not None and (new := {key: item for key, item in found if key not in wanted}):
+    if wanted is None or len(wanted) >= _MOST_STAND_INS:  # exec() may make a new namespace in every run
+        return
+    if new := {key: item for key, item in found if key not in wanted}:
         wanted |= new
         raise _Restart
+
+
+def calling_frame() -> FrameType | None:
+    """That of the code which has called into the reader."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_RELAYS):
+        frame = frame.f_back
+    return frame
+
+
+def _globals(frame: FrameType) -> dict[str, Any]:
+    namespace: dict[str, Any] = frame.f_globals.get(COPY_OF, frame.f_globals)
+    return namespace
 
 
 def _replace(holder: Any, name: str, item: Any) -> Any:
@@ -106,7 +122,7 @@ def _builtins(names: Collection[str], namespace: dict[str, Any]) -> Found:
 
 
 def _constructors(frame: FrameType) -> Found:
-    namespace, names = frame.f_globals, frame.f_code.co_names
+    namespace, names = _globals(frame), frame.f_code.co_names
     if frame.f_code.co_filename.startswith((*_RELAYS, *torch.__path__)):
         return
     has_attribute = any(_is_constructor(vars(torch).get(name)) for name in names)
@@ -121,7 +137,7 @@ def _caches(frame: FrameType) -> Found:
     """A memoised function is called without its cache, in which no stand-in may stay."""
     names = frame.f_code.co_names
     modules = [vars(each) for name in names if isinstance(each := frame.f_globals.get(name), ModuleType)]
-    for holder in (frame.f_globals, *modules, *type(frame.f_locals.get("self")).__mro__):
+    for holder in (_globals(frame), *modules, *type(frame.f_locals.get("self")).__mro__):
         for name in names:
             item = (holder if isinstance(holder, dict) else vars(holder)).get(name)
             function = item.__func__ if isinstance(item, staticmethod) else item
@@ -230,15 +246,29 @@ def largest_of(tensor: Any) -> Any:
     return torch.overrides.handle_torch_function(largest_of, (tensor,), tensor)
 
 
-def _max(*items: Any, **options: Any) -> Any:
-    is_vector = len(items) == 1 and len(getattr(getattr(items[0], "traced", None), "shape", ())) == 1
-    return largest_of(items[0]) if is_vector and not options else max(*items, **options)
+def _extreme(function: Callable[..., Any], *items: Any, **options: Any) -> Any:
+    """`max` or `min`, without the comparisons of sizes that the answer does not need."""
+    only = items[0] if len(items) == 1 and not options else None
+    if function is max and len(getattr(getattr(only, "traced", None), "shape", ())) == 1:
+        return largest_of(only)
+    if isinstance(only, list | tuple) and only and all(isinstance(each, int) for each in only):
+        return reduce(_larger if function is max else lambda a, b: -_larger(-a, -b), only)
+    if len(items) == 2 and not options and all(isinstance(each, int) for each in items):
+        for a, b in (items, items[::-1]):
+            if dims.bounds(getattr(a, "dim", a) - getattr(b, "dim", b))[0] >= 0:
+                return a if function is max else b
+    return function(*items, **options)
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return a.at_least(b) if isinstance(a, torch.SymInt) else b.at_least(a) if isinstance(b, torch.SymInt) else max(a, b)
 
 
 # `loops.python` adds those that a `for` statement uses.
 BUILTINS: dict[str, Any] = {
     "len": length,
-    "max": _max,
+    "max": partial(_extreme, max),
+    "min": partial(_extreme, min),
     "int": ClassStandIn(int, to_int),
     "float": ClassStandIn(float, to_float),
 }

@@ -1,16 +1,13 @@
 """Several runs of a model in one graph: what they compute alike is one node, and where they differ is a choice."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
-import numpy as np
-
-from ...schema import Builder, Value, compose, ops
-from ...schema.base import Frozen, map_dims
+from ...schema import Builder, Value, compose
+from ...schema.base import map_dims
 from ...schema.dims import Shape
+from ...schema.matching import port_of
 from ...schema.op import Op
-
-_KEEP_ZEROS = ops.Broadcast | ops.Reshape | ops.Transpose | ops.Gather | ops.Slice | ops.Cast
+from ...schema.rewriter import fingerprint
 
 
 class SharingBuilder(Builder):
@@ -18,54 +15,33 @@ class SharingBuilder(Builder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.made: dict[tuple[Any, ...], tuple[tuple[Op, tuple[Value, ...]], ...]] = {}
+        self.made: dict[Hashable, tuple[Value, ...]] = {}
 
     def _add(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        key = (type(op), *inputs, *map(_fingerprint, vars(op).values()))
-        for known, results in self.made.get(key, ()):
-            if self.alike(known, op):
-                return results
-        results = super()._add(op, inputs)
-        self.made[key] = (*self.made.get(key, ()), (op, results))
-        return results
+        key = self.fingerprint(op), *inputs
+        if key not in self.made:
+            self.made[key] = super()._add(op, inputs)
+        return self.made[key]
 
-    def alike(self, a: Op, b: Op) -> bool:
-        return equal(*map_dims((a, b), self.sizes.resolve))
+    def fingerprint(self, op: Op) -> Hashable:
+        return fingerprint(map_dims(op, self.sizes.resolve))
 
     def drop_input(self, value: Value) -> None:
         self._inputs = [port for port in self._inputs if port.value != value.id]
 
 
-def _fingerprint(field: Any) -> Any:
-    """Narrows the search. Sizes stay out of it, since an open one may later turn out to be a number."""
-    return (field.shape, field.flat[:8].tobytes()) if isinstance(field, np.ndarray) else None
-
-
-def equal(a: Any, b: Any) -> bool:
+def equal(a: object, b: object) -> bool:
     """Of ops, and of their fields."""
-    if a is b:
-        return True
-    if isinstance(a, Frozen):
-        return type(a) is type(b) and all(map(equal, vars(a).values(), vars(b).values()))
-    if isinstance(a, tuple):
-        return isinstance(b, tuple) and len(a) == len(b) and all(map(equal, a, b))
-    if isinstance(a, np.ndarray):
-        return isinstance(b, np.ndarray) and a.dtype == b.dtype and np.array_equal(a, b)
-    return bool(a == b)
-
-
-def is_zero(value: Value) -> bool:
-    while value.node and isinstance(value.node.op, _KEEP_ZEROS):
-        value = value.inputs[0]
-    return value.array is not None and not value.array.any()
+    return a is b or fingerprint(a) == fingerprint(b)
 
 
 def made_alike(a: Value, b: Value) -> bool:
     """Whether both are the same result of the same op, on inputs of the same types."""
     assert isinstance(a.builder, SharingBuilder)
-    if not (a.node and b.node) or a.node.outputs.index(a.id) != b.node.outputs.index(b.id):
+    if not (a.node and b.node) or port_of(a) != port_of(b):
         return False
-    return [x.type for x in a.inputs] == [x.type for x in b.inputs] and a.builder.alike(a.node.op, b.node.op)
+    same_op = a.builder.fingerprint(a.node.op) == a.builder.fingerprint(b.node.op)
+    return same_op and [x.type for x in a.inputs] == [x.type for x in b.inputs]
 
 
 class Choice:
@@ -89,9 +65,9 @@ class Choice:
                 assert a.node
                 with a.builder.at(a.node.origin):
                     results = a.builder.apply(a.node.op, *(self._chosen[each] for each in zip(a.inputs, b.inputs)))
-                self._chosen[pair] = results[a.node.outputs.index(a.id)]
+                self._chosen[pair] = results[port_of(a)]
         return self._chosen[if_true, if_false]
 
 
 def _are_other_weights(a: Value, b: Value) -> bool:
-    return a is not b and a.array is not None and b.array is not None and not equal(a.array, b.array)
+    return a is not b and a.array is not None and b.array is not None and not made_alike(a, b)

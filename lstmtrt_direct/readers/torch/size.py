@@ -13,8 +13,10 @@ from typing import Any
 
 import torch
 
+from ...schema import dims
 from ...schema.dims import Dim, Symbolic
 from ...schema.sizes import Relation
+from .conditional_padding import entering_the_padding
 from .context import Context
 from .ratio import Ratio
 from .shadowing import shadow_the_caller
@@ -69,9 +71,16 @@ def _comparison(function: Callable[[Any, Any], bool], relation: Relation, offset
         dim = as_dim(other)
         if dim is None:
             return _as_float(function)(self, other) if isinstance(other, float) else NotImplemented
+        is_opposite = function in (operator.lt, operator.le)
+        answer = entering_the_padding(self.cx, self.dim - dim - offset, relation, is_opposite=is_opposite)
+        if answer is not None:
+            return answer
+        low, high = dims.bounds(self.dim - dim)
+        if relation == ">=" and low <= 0 <= high:  # max and min may not need to know
+            shadow_the_caller()
         with self.cx.here():
             holds = self.cx.decide(self.dim, relation, dim + offset, "the code branches on a size")
-        return holds != (function in (operator.lt, operator.le))
+        return holds != is_opposite
 
     return method
 
@@ -98,6 +107,9 @@ class Size(torch.SymInt):  # type: ignore[misc]
 
     def __abs__(self) -> Size | int:
         return self if self >= 0 else -self
+
+    def at_least(self, other: Size | int) -> Size | int:
+        return as_python(self.cx, dims.maximum(self.dim, other.dim if isinstance(other, Size) else other))
 
     def __deepcopy__(self, memo: object) -> Size:
         return self

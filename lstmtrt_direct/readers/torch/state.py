@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._errors import Unsupported
-from ...schema import Dim, Value, compose, dims
+from ...schema import Dim, Value, dims
 from ...schema.base import STORED_TYPE
 from ...schema.dims import Shape, Symbolic
+from ...schema.matching import uniform
 from .branches import Branches, Outcome, is_same_setting
 from .context import Context
 from .dispatch import Dispatcher
 from .kept import held, replace, value_of
-from .sharing import Choice, SharingBuilder, is_zero, made_alike
+from .sharing import Choice, SharingBuilder, made_alike
 from .tensor import ancestors
 
 ADVICE = "make forward take the state as an argument and return it"
@@ -79,7 +80,7 @@ def with_state(dispatch: Dispatcher, module: Any, run: Callable[[], Named]) -> t
         if isinstance(size, Symbolic) and not size.name:  # an input's axis is a name or a number
             cx.fix(size, "the size of the state depends on it")
     ours = _results(dispatch, later, live)
-    zeros = {path: compose.full(cx.builder, states[path].shape, 0).cast(states[path].port.kind) for path in live}
+    zeros = {path: cx.builder.operand(0, each.port.kind).broadcast(*each.shape) for path, each in live.items()}
     at_first, extra = _results(dispatch, first, live), []
     if not _alike(at_first, _results(dispatch, call_with(zeros), live)):
         ours, extra = _by_start(cx, batch, ours, at_first)
@@ -170,7 +171,7 @@ def _alike(ours: Sequence[Value], theirs: Sequence[Value]) -> bool:
     waiting, seen = list(zip(ours, theirs)), set()
     while waiting:
         a, b = pair = waiting.pop()
-        if a is b or pair in seen or (a.type == b.type and is_zero(a) and is_zero(b)):
+        if a is b or pair in seen or (a.type == b.type and uniform(a) == uniform(b) == 0):
             continue
         if not made_alike(a, b):
             return False

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._errors import Error
 from ..keras.stand_ins import Traced
+from .complex_tensor import operand, result_like
 from .constants import leaves, mapped
 from .context import Context
 from .registry import REGISTERED, qualified
@@ -13,9 +14,10 @@ from .tensor import TracedTensor
 
 def translated_by_user(cx: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     def stand_in(item: Any) -> Any:
-        return Traced(cx.value(item)) if isinstance(item, TracedTensor) else item
+        return Traced(operand(cx, item)) if isinstance(item, TracedTensor) else item
 
     what = f"the translation registered for {qualified(name)}"
+    like = next((each for each in leaves((args, kwargs)) if isinstance(each, TracedTensor)), None)
     args, kwargs = mapped((args, dict(kwargs)), stand_in)
     try:
         result = REGISTERED[name](*args, **kwargs)
@@ -23,6 +25,6 @@ def translated_by_user(cx: Context, name: str, args: Sequence[Any], kwargs: Mapp
         raise
     except Exception as error:
         raise Error(f"{what} failed: {type(error).__name__}: {error}") from None
-    if not all(isinstance(each, Traced) for each in leaves(result)):
+    if like is None or not all(isinstance(each, Traced) for each in leaves(result)):
         raise Error(f"{what} returned {result!r}; it must compute tensors from its arguments")
-    return mapped(result, lambda each: TracedTensor.of(each._value))
+    return mapped(result, lambda each: result_like(like, each._value))

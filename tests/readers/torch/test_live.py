@@ -34,7 +34,7 @@ SCRIPTED_SUM = converted("script", scripted_sum, None)
 BAKES_IN_TIME = {
     "range": lambda x: sum(x[:, t] for t in range(x.size(1))),
     "float": lambda x: x.sum(1) / math.sqrt(x.size(1)),
-    "a float that rounds its own way": lambda x: x[:, : math.ceil(x.size(1) * 0.1 * 3)],
+    "a float that rounds its own way": lambda x: x[:, : math.floor(x.size(1) * 0.7)],
     "iteration": lambda x: sum(x.transpose(0, 1)),
     "list": lambda x: torch.stack([x[:, 0]] * x.size(1)),
     "subscript": lambda x: x[:, 0] * list(range(20))[x.size(1)],

@@ -92,7 +92,8 @@ def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype
         first, last = (cx.fix(each) if isinstance(each, Symbolic) else each for each in (start, end))
         length = math.ceil((last - first) / step)
     entries = compose.arange(cx.builder, max(length, 0) if isinstance(length, int) else length)
-    entries = entries if (start, step) == (0, 1) else entries * step + start
+    entries = entries if step == 1 else entries * step
+    entries = entries if start == 0 else entries + start
     return _typed(cx, entries, dtype or ("float32" if floats else "int64"))
 
 

@@ -73,7 +73,7 @@ def imag(cx: Context, z: TracedTensor) -> TracedTensor:
     return z.imag
 
 
-@op("conj", "conj_physical", "_conj")
+@op("conj", "conj_physical")
 def conj(cx: Context, z: TracedTensor) -> TracedTensor:
     if not isinstance(z, ComplexTensor):
         return z

@@ -6,7 +6,8 @@ from typing import Any
 
 from ....schema import Dim, Value, arrays, compose, dims
 from ....schema.dims import Shape
-from ..context import Context
+from ..conditional_padding import widths_on_both_sides
+from ..context import ONE_BY_ONE, Context
 from ..table import Group, Ints, Values
 
 op = Group("Joining, splitting and padding")
@@ -73,7 +74,7 @@ def _even_pieces(cx: Context, x: Value, dim: int, size: Dim, count: int) -> list
 
 @op("unbind", sharing="view")
 def unbind(cx: Context, x: Value, dim: int = 0) -> list[Value]:
-    return [x.index(dim, at) for at in range(cx.fix(x.shape[x.axis(dim)], "the code takes its entries one by one"))]
+    return [x.index(dim, at) for at in range(cx.fix(x.shape[x.axis(dim)], ONE_BY_ONE))]
 
 
 @op("roll")
@@ -87,6 +88,8 @@ def roll(cx: Context, x: Value, shifts: Shape, dims: Ints = ()) -> Value:
 
 @op("pad")
 def pad(cx: Context, x: Value, pad: Shape, mode: str = "constant", value: float | None = None) -> Value:
+    if cx.pads_if is not None:
+        pad, cx.pads_if = widths_on_both_sides(cx, cx.pads_if, pad), None
     for axis, before, after in zip(reversed(range(x.rank)), pad[::2], pad[1::2]):
         widths = [each if cx.decide(each, ">=", 0, "negative padding crops") else 0 for each in (before, after)]
         x = arrays.pad(x, {axis: (widths[0], widths[1])}, _PAD_MODES.get(mode, mode), value or 0.0)

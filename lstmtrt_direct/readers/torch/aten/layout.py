@@ -1,6 +1,7 @@
 """Sizes, and ops that show the same entries in another shape or order."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...._errors import Error
 from ....schema import Dim, Value, arrays, compose, dims, ops
@@ -133,7 +134,8 @@ def broadcast_tensors(cx: Context, tensors: Sequence[TracedTensor]) -> tuple[Tra
 
 
 @op("meshgrid")
-def meshgrid(cx: Context, tensors: Sequence[TracedTensor], *, indexing: str | None = None) -> tuple[TracedTensor, ...]:
+def meshgrid(cx: Context, first: Any, *others: Any, indexing: str | None = None) -> tuple[TracedTensor, ...]:
+    tensors = first if isinstance(first, Sequence) else [first, *others]
     count = len(tensors)
     axes = [1, 0, *range(2, count)] if indexing == "xy" and count > 1 else range(count)
     return _expanded(tensors, [arrays.along(cx.value(x).reshape(-1), axis, count) for x, axis in zip(tensors, axes)])

@@ -79,7 +79,7 @@ def _require_contiguous(cx: Context, x: TracedTensor) -> None:
             waiting += [(source, is_view and isinstance(op, ops.Reshape)) for source in each.inputs]
 
 
-@op("stride", "sym_stride")
+@op("stride")
 def stride(cx: Context, x: TracedTensor, dim: int | None = None) -> Dim | tuple[Dim, ...]:
     _require_contiguous(cx, x)
     return tuple(_strides(x.shape)) if dim is None else _strides(x.shape)[dim]

@@ -5,9 +5,9 @@ from typing import Any
 
 from ...._errors import Error, Unsupported
 from ....schema import Cell, Dim, Value, compose, dims, ops
+from ....schema.matching import uniform, unless_zero
 from ..cells import KINDS, Mode, make_cell, run_stack
 from ..context import Context
-from ..sharing import is_zero
 from ..table import Group, Values
 from ..tensor import Memory, Packing, TracedTensor
 from .activations import TRAINING_ADVICE
@@ -41,7 +41,7 @@ def _initial_state(cx: Context, hx: Any, layers: Sequence[Sequence[Cell]], batch
             raise Error(f"the initial state {name} has shape {value.shape}; expected {wanted}")
         for want, have in zip(wanted, value.shape):
             cx.sizes.same(want, have, f"the shape of the initial state {name}, {value.shape}, and {wanted}")
-    return [] if all(map(is_zero, state)) else state
+    return list(unless_zero(state))
 
 
 def _padded_stack(cx: Context, layers: list[list[Cell]], x: Value, hx: Any, batch_first: bool) -> tuple[Value, ...]:
@@ -154,7 +154,7 @@ def pad_packed_sequence(
         y = y.narrow(0, 0, total)
     else:
         y = compose.pad(y, 0, 0, total - time)
-    if not (is_zero(padding_value) and _zero_where_padded(y, lengths)):
+    if not (uniform(padding_value) == 0 and _zero_where_padded(y, lengths)):
         real = compose.arange(cx.builder, total).unsqueeze(1) < lengths
         y = compose.where(real.reshape(*real.shape, *[1] * (y.rank - 2)), y, padding_value.cast(y.kind))
     y = y.swap(0, 1) if batch_first else y

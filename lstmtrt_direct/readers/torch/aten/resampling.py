@@ -117,7 +117,7 @@ def _brought_inside(position: Value, size: Value, padding_mode: int, align_corne
     return position.binary("max", 0.0).binary("min", size - 1) if padding_mode else position
 
 
-@op("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+@op("grid_sampler")
 def grid_sampler(
     cx: Context, x: Value, grid: Value, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Value:

@@ -1,0 +1,149 @@
+"""Ordinary code keeps its axes open, or the read says which line fixed which axis."""
+
+import functools
+import math
+import warnings
+
+import numpy as np
+import pytest
+
+import lstmtrt_direct as lt
+from tests.readers.torch.compare import Function, check, floats, randomized, read, torch
+
+nn, F = torch.nn, torch.nn.functional
+CALLS = [(floats(3, 7, 6),), (floats(2, 8, 6),), (floats(1, 10, 6),), (floats(4, 13, 6),)]
+
+
+@functools.lru_cache
+def recipe(shape):
+    """As einops has it."""
+    return shape[0] * shape[1], shape[2]
+
+
+def padded_if_needed(x):
+    if not x.size(1) % 4 == 0:  # noqa: SIM201
+        missing = 4 - x.size(1) % 4
+        x = F.pad(x, (0, 0, 0, missing))
+    return x.unflatten(1, (-1, 4)).sum(2)
+
+
+def padded_to_a_least_length(x):
+    if x.shape[1] < 9:
+        x = F.pad(x, (0, 0, 9 - x.shape[1], 0), value=2.0)
+    return x
+
+
+def padded_by_something_else(x):
+    if x.shape[1] > 7:
+        x = F.pad(x, (0, 0, 1, 0))
+    return x
+
+
+STAY_OPEN = {
+    "ceil": lambda x: F.pad(x, (0, 0, 0, 4 * math.ceil(x.size(1) / 4) - x.size(1))),
+    "int of a quotient": lambda x: x[:, : int((x.size(1) - 3) / 2 + 1)],
+    "int of a product": lambda x: x[:, : int(math.floor(float(x.size(1)) * 0.75))],  # noqa: RUF046
+    "round": lambda x: x[:, : round(x.size(1) / 2)],
+    "numpy": lambda x: x[:, : int(np.ceil(x.size(1) / 3))],
+    "a float in arithmetic": lambda x: x.sum(1) * (2 / x.size(1)) + x.size(0) / 3,
+    "a float in a comparison": lambda x: x if 100 / x.size(1) > 2.5 else -x,
+    "through a float tensor": lambda x: x[:, : torch.as_tensor(2 * x.size(1) / 3).ceil().long()],
+    "the end of a range": lambda x: x[:, : int(torch.arange(2, x.size(1))[-1])],
+    "len": lambda x: x.reshape(len(x), -1) / len(x[0]) * len([1, 2]) * isinstance(len(x), int),
+    "a tie in max": lambda x: F.pad(x, (0, 0, 0, max(1, 1 + -x.size(1) % 4))),
+    "legacy constructors": lambda x: (
+        torch.FloatTensor(x.size(0), 2).fill_(3).type(torch.LongTensor),
+        torch.Tensor(x.shape).zero_() + isinstance(x, torch.Tensor),
+        torch.LongTensor([x.size(1)]),
+    ),
+    "a memoised function": lambda x: x.reshape(recipe(x.shape)),
+    "padding under an if": padded_if_needed,
+    "padding to a least length": padded_to_a_least_length,
+}
+
+
+@pytest.mark.parametrize("name", STAY_OPEN)
+def test_axes_stay_open(name):
+    before = dict(globals())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", lt.AssumptionWarning)
+        assert check(Function(STAY_OPEN[name]), *CALLS).open_axes[:2] == ("batch", "time")
+    assert globals() == before
+
+
+@pytest.mark.parametrize("front_end", ["script", "export"])
+def test_recorded_quotients_stay_open(front_end):
+    class Half(nn.Module):
+        def forward(self, x):
+            return x[:, : math.ceil(x.size(1) / 2)] / (x.size(1) / 3)
+
+    check(Half(), *CALLS[:2], front_end=front_end)
+
+
+def test_other_padding_under_an_if_holds_for_the_examples_side():
+    for given, other in (CALLS[:2], CALLS[1::-1]):
+        runner = lt.reference(check(Function(padded_by_something_else), given))
+        with pytest.raises(lt.Error, match="the code branches on a size"):
+            runner(*other)
+
+
+def test_code_that_tells_a_stand_in_from_the_original_still_reads():
+    with pytest.warns(lt.AssumptionWarning, match="7 on axis 1"):
+        model = check(Function(lambda x: x.to(int) * int(x.size(1))), CALLS[0], (floats(2, 7, 6),))
+    assert "batch" in model.open_axes
+
+
+def test_a_fixed_axis_is_reported_with_its_line():
+    module = Function(lambda rnn, x: rnn(x)[0] / math.log(x.size(1)), nn.GRU(6, 2, batch_first=True))
+    with pytest.warns(lt.AssumptionWarning, match=r"7 on axis 1 of 'input_0' \(test_sizes.py:\d+: .*plain number"):
+        read(module, CALLS[0])
+
+
+@pytest.mark.filterwarnings("error::lstmtrt_direct.AssumptionWarning")
+def test_fixed_features_are_not_reported():
+    read(Function(lambda layer, x: layer(x / math.sqrt(x.size(2))), nn.Linear(6, 2)), CALLS[0])
+
+
+@pytest.mark.parametrize(
+    ("module", "shape", "expected"),
+    [
+        (nn.Linear(6, 2), (3, 7, 6), "batch, time, 6"),
+        (nn.Conv1d(6, 2, 3), (3, 6, 7), "batch, 6, time"),
+        (Function(lambda layer, x: layer(x).softmax(0), nn.Linear(6, 2)), (7, 3, 6), "time, batch, 6"),
+    ],
+)
+def test_axes_are_named_without_a_recurrent_layer(module, shape, expected):
+    assert f"float32[{expected}]" in str(read(module, (floats(*shape),)))
+
+
+def test_an_axis_still_answers_to_its_position():
+    runner = lt.simulate(nn.Linear(6, 2), CALLS[0], shapes={"input_1": (1, 7, 9)})
+    assert runner(floats(3, 9, 6)).shape == (3, 9, 2)
+
+
+def test_a_long_size_is_printed_short():
+    def forward(x):
+        return torch.cat([x[:, ::step] for step in (2, 3, 5, 7)], 1)
+
+    assert str(read(Function(forward), CALLS[0])).endswith("float32[batch, f(time), input_0_2])>")
+
+
+def mask_of(longest, lengths):
+    return (torch.arange(longest)[None] < lengths[:, None])[..., None]
+
+
+LONGEST = {
+    "item": lambda y, n: (y[:, : n.max().item()] * mask_of(n.max().item(), n)).mean(1),
+    "int": lambda y, n: y[:, : int(n.max())][:, -1],
+    "Python's max": lambda y, n: y.narrow(1, 0, max(n)).amax(1) + y[:, : max(n.tolist())].mean(1),
+    "a new tensor": lambda y, n: y[:, 0] * (torch.ones(len(n), n.max(), 1) * mask_of(n.max(), n)).mean(1),
+    "a shift that cancels": lambda y, n: (y * mask_of(int((n + (y.size(1) - n.max())).max()), n)).mean(1),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The code takes a size from the largest")
+@pytest.mark.parametrize("name", LONGEST)
+def test_the_longest_length_as_a_size(name):
+    module = Function(lambda rnn, x, n: LONGEST[name](rnn(x)[0], n), nn.GRU(6, 2, batch_first=True))
+    calls = (floats(3, 7, 6), torch.tensor([2, 7, 5])), (floats(2, 9, 6), torch.tensor([3, 6]))
+    check(randomized(module), *calls, on="simulate")
