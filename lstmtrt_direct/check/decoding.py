@@ -22,8 +22,12 @@ def run_decode(
     def step(tokens: NDArray, states: Sequence[NDArray]) -> Sequence[NDArray]:
         return run_graph(op.step, [tokens, *states, *context])
 
-    search = _greedy if op.beam_width is None else _beam
     return search(op, step, start, states, min(int(limit), op.max_length))
+
+
+def search(op: ops.Decode, step: Step, start: NDArray, states: Sequence[NDArray], limit: int) -> tuple[NDArray, ...]:
+    """The op's outputs, with any function in the place of its step."""
+    return (_greedy if op.beam_width is None else _beam)(op, step, start, states, limit)
 
 
 def _greedy(op: ops.Decode, step: Step, tokens: NDArray, states: Sequence[NDArray], limit: int) -> tuple[NDArray, ...]:
@@ -69,10 +73,10 @@ def _beam(op: ops.Decode, step: Step, start: NDArray, states: Sequence[NDArray],
         states = [state[(entry * width + parent).ravel()] for state in states]
         if finished.all():
             break
-    return _back_track(words, parents, lengths.max(1), op.end_token), lengths, scores, busy_until
+    return back_track(words, parents, lengths.max(1), op.end_token), lengths, scores, busy_until
 
 
-def _back_track(words: NDArray, parents: NDArray, longest: NDArray, end_token: int) -> NDArray:
+def back_track(words: NDArray, parents: NDArray, longest: NDArray, end_token: int) -> NDArray:
     """Follow each beam back from its batch entry's longest length. Only end tokens follow an end token."""
     ids = np.full_like(words, end_token)
     for entry, length in enumerate(longest):

@@ -49,6 +49,13 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
     return model.model_copy(update={"source_files": tuple(map(os.path.abspath, read))})
 
 
+def open_graph(path: Path, request: Request, cleanup: ExitStack) -> tuple[TfGraph, Variables]:
+    """Of a source that has a graph. The variables can be read until `cleanup` ends."""
+    files = locate(path)
+    graph = _graph(path, files)
+    return graph, Variables(graph, files.prefix, cleanup)
+
+
 def list_candidates(path: Path) -> tuple[list[str], list[str]] | None:
     """Possible inputs and outputs, with their types and shapes. None for a checkpoint with no graph."""
     files = locate(path)

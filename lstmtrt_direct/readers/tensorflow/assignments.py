@@ -11,7 +11,7 @@ from .control_flow import PASS_THROUGH
 from .graph import LAYER_OPS, VARIABLE_OPS, TensorRef, TfGraph, TfNode, all_inputs, entry_inputs, is_gradient
 
 # What each makes of the variable's old value and its operand.
-_ASSIGNMENTS = {
+ASSIGNMENTS = {
     "Assign": None, "AssignAdd": "Add", "AssignSub": "Sub",
     "AssignVariableOp": None, "AssignAddVariableOp": "Add", "AssignSubVariableOp": "Sub",
 }  # fmt: skip
@@ -77,8 +77,8 @@ def _targets(graph: TfGraph, names: Iterable[str]) -> dict[str, list[TfNode]]:
     """For each variable, the ops among these that change it."""
     found = defaultdict(list)
     for node in sorted(map(graph.__getitem__, names), key=lambda node: node.position):
-        if node.op in _ASSIGNMENTS or _PARTIAL_ASSIGNMENTS.fullmatch(node.op):
-            variable = graph.behind(node.input(0), PASS_THROUGH | _ASSIGNMENTS.keys())
+        if node.op in ASSIGNMENTS or _PARTIAL_ASSIGNMENTS.fullmatch(node.op):
+            variable = graph.behind(node.input(0), PASS_THROUGH | ASSIGNMENTS.keys())
             if variable.op in VARIABLE_OPS:
                 found[variable.name].append(node)
     return dict(found)
@@ -119,7 +119,7 @@ class _Rewriter:
         writes: list[_Write] = []
         for node in nodes:
             path = self._path(node.input(0))
-            if node.op not in _ASSIGNMENTS:
+            if node.op not in ASSIGNMENTS:
                 raise _refusal(node, variable, "assigns to a part of")
             if any(self._graph[each].op == "Enter" for each in path):
                 raise _refusal(node, variable, "assigns, inside a while loop, to")
@@ -135,7 +135,7 @@ class _Rewriter:
         value = TensorRef(variable)
         for write in writes:
             node = self._current(write.node.name)
-            operation, old = _ASSIGNMENTS[node.op], value
+            operation, old = ASSIGNMENTS[node.op], value
             inputs = (old, node.input(1)) if operation else (node.input(1),)
             self.changed[node.name] = replace(node, op=operation or "Identity", inputs=inputs)
             value = TensorRef(node.name)
@@ -158,7 +158,7 @@ class _Rewriter:
         """Whatever reads a variable after an assignment sees the new value, also through an earlier tf.identity."""
         inputs = list(self._current(name).inputs)
         original = self._graph[name]
-        if original.op in _ASSIGNMENTS and self._path(original.input(0))[-1].node == variable:
+        if original.op in ASSIGNMENTS and self._path(original.input(0))[-1].node == variable:
             return
         for index, tensor in enumerate(original.inputs):
             if tensor.node not in write.later and (path := self._path(tensor))[-1].node == variable:
@@ -172,7 +172,7 @@ class _Rewriter:
 
     def _path(self, tensor: TensorRef) -> list[TensorRef]:
         """Back through the ops that only pass a variable on."""
-        passing = PASS_THROUGH | _ASSIGNMENTS.keys()
+        passing = PASS_THROUGH | ASSIGNMENTS.keys()
         return self._graph.upstream([tensor], lambda node: node.inputs[:1] if node.op in passing else ())
 
     def _guards(self, path: Sequence[TensorRef]) -> tuple[Guard, ...]:

@@ -1,12 +1,15 @@
 """Frees a batch size that is baked into a graph, where nothing but zero states and declared shapes depend on it."""
 
+import re
 from collections.abc import Sequence
 
 from ..._errors import Unsupported
-from ...schema import Dim, Value, dims, ops
+from ...schema import Dim, Model, Value, dims, ops
 from ...schema.matching import ancestry, op_of
 from .pending import BlockLstm
 from .reading import Reading, is_scratch
+
+_FREED = "the batch size of {} that the graph was built with was freed"
 
 
 def batch_sizes(outputs: Sequence[Value]) -> list[Dim]:
@@ -40,7 +43,13 @@ def settle_batch(reading: Reading, inputs: Sequence[Value], outputs: Sequence[Va
     for value in [*ancestry(outputs), *reading.in_loops]:
         if value.node and not _keeps_rows_apart(value, batch):
             raise Unsupported(f"{value.node.place} works across the batch")
-    reading.builder.note("changed", f"the batch size of {baked} that the graph was built with was freed")
+    reading.builder.note("changed", _FREED.format(baked))
+
+
+def freed_batch(model: Model) -> int | None:
+    """The only batch size that the graph itself takes, if the model takes others too."""
+    found = (re.fullmatch(_FREED.format(r"(\d+)"), note.text) for note in model.notes)
+    return next((int(match[1]) for match in found if match), None)
 
 
 def _keeps_rows_apart(value: Value, batch: Dim) -> bool:

@@ -74,10 +74,16 @@ class TfNode:
 
 class TfGraph:
     def __init__(
-        self, protos: Sequence[Any], form: str, signature: Signature | None = None, restore_op: str = ""
+        self,
+        protos: Sequence[Any],
+        form: str,
+        signature: Signature | None = None,
+        restore_op: str = "",
+        definition: Any = None,
     ) -> None:
         check_limit("the number of nodes", len(protos), MAX_NODES)
         self.form, self.signature, self.restore_op = form, signature, restore_op
+        self.definition = definition  # the GraphDef, with its functions as they were
         self.folder: Path | None = None  # of its file, near which its vocabularies are looked for
         self.nodes: dict[str, TfNode] = {}
         for position, proto in enumerate(protos):
