@@ -24,6 +24,7 @@ class Task(BuildOptions):
     outputs: tuple[str, ...] = ()
     io: str | None = None
     examples: tuple[str, ...] = ()
+    layers: str | None = None  # a Python file that registers translations, for a migration
     verify: bool = True
     check: bool = True
 

@@ -46,7 +46,7 @@ class SourceFlags:
 
         given = _given(self)
         unchecked = {"check": False} if given.pop("no_check", False) else {}
-        return Task.of({**given, **unchecked, "facts": _facts(self.facts or ()), **settings})
+        return Task.of({**given, **unchecked, "facts": parsed_facts(self.facts or ()), **settings})
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _pairs(flag: str, entries: Iterable[str]) -> Iterator[tuple[str, str]]:
         yield name, value
 
 
-def _facts(entries: Iterable[str]) -> dict[str, Any]:
+def parsed_facts(entries: Iterable[str]) -> dict[str, Any]:
     """A value stays text, since only its reader knows whether `0` is a number or a submodule's name."""
     from ..readers.request import typed_value
 

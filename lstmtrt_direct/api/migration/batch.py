@@ -12,9 +12,10 @@ from typing import Protocol
 from ..._errors import Error
 from ...system.backend import load_backend
 from ..task import Task
+from .one_model import Order
 from .outcome import Outcome
 from .record import Slot
-from .worker import Order, Worker
+from .worker import Worker
 
 _MOST_DEFAULT_JOBS = 4  # each may hold a framework and a TensorRT, a gigabyte or two
 _POLL_SECONDS = 0.2

@@ -14,7 +14,7 @@ from ...readers.tensorflow.files.locate import locate
 from ..naming import safe_name, says_nothing, stem
 from .manifest import Entry, Settings, entry_of, merged, read_toml
 
-_CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d{5}-of-\d{5})$", re.IGNORECASE)
+CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d{5}-of-\d{5})$", re.IGNORECASE)
 # A file of such a name that cannot be read is a failure to report, where any other is simply not a model.
 _MODEL_SUFFIXES = (".h5", ".hdf5", ".keras", ".pt", ".pth", ".pt2", ".safetensors", ".pb", ".ckpt", ".onnx")
 _NEVER_MODELS = (".pkl", ".pickle", ".npz", ".npy", ".json", ".toml", ".py")
@@ -43,8 +43,8 @@ class Search:
                 yield from self.entries(child)
 
     def _sources(self, folder: Path, children: list[Path]) -> list[Path]:
-        prefixes = {folder / _CHECKPOINT_PART.sub("", child.name) for child in children if _is_part(child)}
-        others = {child for child in children if not _is_part(child) and _is_model(child)}
+        prefixes = {folder / CHECKPOINT_PART.sub("", child.name) for child in children if _is_part(child)}
+        others = {child for child in children if not _is_part(child) and is_model(child)}
         scripts = {child for child in children if _is_named_script(child)}
         found = prefixes | others | scripts
         reasons = {each: "its script is built instead" for each in others if each.with_suffix(".py") in scripts}
@@ -73,7 +73,10 @@ class Search:
             found["facts"] = {"architecture": os.path.abspath(architecture)}
         with located(str(sidecar or "")):
             stated = read_toml(sidecar) if sidecar else {}
-            return entry_of(merged(found, self.flags, stated), (sidecar or source).parent)
+            place = sidecar or (source / "model.toml" if source.is_dir() else source.with_name(f"{source.name}.toml"))
+            if sidecar is None and alone and not source.is_dir():  # it then holds for later checkpoints too
+                place = source.with_name("model.toml")
+            return entry_of(merged(found, self.flags, stated), (sidecar or source).parent, str(place))
 
     def _name(self, source: Path, alone: bool) -> str:
         *folders, name = source.relative_to(self.root).parts or [""]
@@ -87,7 +90,7 @@ def _is_one_model(folder: Path) -> bool:
 
 
 def _is_part(path: Path) -> bool:
-    return path.is_file() and bool(_CHECKPOINT_PART.search(path.name))
+    return path.is_file() and bool(CHECKPOINT_PART.search(path.name))
 
 
 def _is_named_script(path: Path) -> bool:
@@ -95,7 +98,7 @@ def _is_named_script(path: Path) -> bool:
     return path.suffix == ".py" and settings.is_file() and os.fsencode(f"{path.name}:") in settings.read_bytes()
 
 
-def _is_model(path: Path) -> bool:
+def is_model(path: Path) -> bool:
     if path.is_dir():
         return os.access(path, os.R_OK | os.X_OK) and _is_one_model(path)
     if path.suffix.lower() in (*_MODEL_SUFFIXES, *_NEVER_MODELS):

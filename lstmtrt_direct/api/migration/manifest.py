@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._errors import Error, located
 from ..._limits import MAX_CONFIG_BYTES, check_limit
@@ -18,7 +18,13 @@ else:
     import tomli as tomllib
 
 Settings = Mapping[str, Any]
-Entry = tuple[str | None, Task]  # the stated name, if there is one
+
+
+class Entry(NamedTuple):
+    name: str | None  # if one is stated
+    task: Task
+    place: str  # where its settings go
+
 
 _MAX_DOTS = 1000
 _FORM = 'list each model under [[model]], with source = "path" and its other settings'
@@ -38,7 +44,7 @@ def read_manifest(path: Path, flags: Settings) -> list[Entry]:
         entries = []
         for number, settings in enumerate(models, 1):
             with located(f"model {number}"):
-                entries.append(entry_of(merged(defaults, flags, settings), path.parent))
+                entries.append(entry_of(merged(defaults, flags, settings), path.parent, f"its [[model]] in {path}"))
     return entries
 
 
@@ -74,15 +80,15 @@ def merged(*layers: Settings) -> dict[str, Any]:
     return result
 
 
-def entry_of(settings: Settings, folder: Path) -> Entry:
+def entry_of(settings: Settings, folder: Path, place: str) -> Entry:
     """Paths in a file are relative to its folder."""
     name = settings.get("name")
     if not isinstance(name, str | None):
         raise Error(f"name is {name!r}; give text in quotes")
     task = Task.of({key: value for key, value in settings.items() if key != "name"})
     facts = {key: _within(folder, value) if key == "architecture" else value for key, value in task.facts.items()}
-    paths = {"source": _within(folder, task.source), "io": _within(folder, task.io), "facts": facts}
-    return name, task.model_copy(update=paths)
+    paths = {setting: _within(folder, getattr(task, setting)) for setting in ("source", "io", "layers")}
+    return Entry(name, task.model_copy(update={**paths, "facts": facts}), place)
 
 
 def _within(folder: Path, path: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from ...schema.base import Frozen
 
-State = Literal["built", "skipped", "differs", "failed", "interrupted"]
+State = Literal["built", "partial", "skipped", "differs", "failed", "interrupted"]
 
 
 class Outcome(Frozen):
@@ -14,7 +14,12 @@ class Outcome(Frozen):
     plan: str | None = None
     tensorrt: str | None = None
     seconds: float = 0.0
-    detail: str = ""  # what was compared, or what went wrong
+    detail: str = ""  # the verdict, or what went wrong
+    partial: bool = False  # stays true when the model is skipped
+    compared_with: str | None = None
+    assumptions: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     verification: dict[str, Any] | None = None
     log: str | None = None

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from ... import __version__
 from ..._files import PathLike, write_atomically
 from ...readers.formats import Format, detect
@@ -27,6 +29,7 @@ class Record(Frozen):
     ingredients: str
     products: str
     outcome: Outcome
+    further_files: dict[str, str] = Field(default_factory=dict)  # path -> digest
 
 
 @dataclass(frozen=True)
@@ -53,27 +56,29 @@ class Slot:
         try:
             record = Record.model_validate(json.loads(self._record.read_bytes()))
             products = _digest_files(plan_files(self.plan))
+            further = _digest_each(record.further_files)
         except (OSError, ValueError):
             return None
-        if (record.ingredients, record.products) != (ingredients, products):
+        if (record.ingredients, record.products, record.further_files) != (ingredients, products, further):
             return None
         return record.outcome.model_copy(update={"status": "skipped", "plan": str(self.plan), "seconds": 0.0})
 
-    def remember(self, ingredients: str, outcome: Outcome) -> None:
-        record = Record(ingredients=ingredients, products=_digest_files(plan_files(self.plan)), outcome=outcome)
+    def remember(self, ingredients: str, outcome: Outcome, further_files: Iterable[str]) -> None:
+        products, further = _digest_files(plan_files(self.plan)), _digest_each(further_files)
+        record = Record(ingredients=ingredients, products=products, outcome=outcome, further_files=further)
         write_atomically(self._record, json.dumps(record.model_dump()))  # pydantic writes no path that is not Unicode
 
 
 def ingredients_of(task: Task, model: Model | None = None) -> str:
     """A digest of all that decides the plan. A script may open any file, so the model that it made stands for it."""
-    settings = task.model_dump(exclude={"source": True, "io": True, "facts": {"architecture"}})
+    settings = task.model_dump(exclude={"source": True, "io": True, "layers": True, "facts": {"architecture"}})
     gpu = None if cuda.why_no_gpu() else str(cuda.current_gpu())
-    files = [path for path in (task.io, task.facts.get("architecture")) if isinstance(path, str)]
-    source = _digest_model(model) if model else _digest_files(_source_files(Path(task.source)))
+    files = [path for path in (task.io, task.layers, task.facts.get("architecture")) if isinstance(path, str)]
+    source = _digest_model(model) if model else _digest_files(source_files(Path(task.source)))
     return _digest([__version__, str(load_backend(task.backend)), gpu, settings, source, _digest_files(files)])
 
 
-def _source_files(path: Path) -> list[Path]:
+def source_files(path: Path) -> list[Path]:
     """Looked up on every run, since a folder or a `checkpoint` file may have come to mean a later checkpoint."""
     file_format = detect(path)
     if file_format not in (Format.TENSORFLOW, Format.KERAS_SAVED_MODEL):
@@ -85,6 +90,10 @@ def _source_files(path: Path) -> list[Path]:
 
 def _digest_files(paths: Iterable[PathLike]) -> str:
     return _digest([_digest_file(path) if os.path.isfile(path) else None for path in paths])
+
+
+def _digest_each(paths: Iterable[str]) -> dict[str, str]:
+    return {path: _digest_file(path) for path in paths}
 
 
 def _digest_file(path: PathLike) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._errors import Error
 from ...schema.base import STORED_TYPE, NDArray, kind_of, stored
+from ..request import typed_value
 from .control_flow import PASS_THROUGH
 from .declared import describe, port_type, shape_of, type_name
 from .facts import GraphFacts
@@ -28,7 +29,7 @@ def _as_declared(graph: TfGraph, tensor: TensorRef, value: Any) -> NDArray:
         f"the fact feeds gives {value!r:.80} for {describe(graph, tensor)}; give numbers of that type and shape"
     )
     try:
-        given = stored(value)
+        given = stored(typed_value(value) if isinstance(value, str) else value)
     except (Error, ValueError, TypeError):
         raise problem from None
     name, shape = type_name(graph, tensor), shape_of(graph, tensor)

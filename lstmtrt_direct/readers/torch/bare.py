@@ -10,6 +10,7 @@ import numpy as np
 from ..._errors import Error
 from ...schema import Builder, Cell, Model, Value
 from ...schema.base import NDArray
+from ..partial import mark_partial
 from ..request import Facts, Request
 from .cells import Mode, make_cell, run_stack
 from .stored import Stored
@@ -36,7 +37,9 @@ def read_bare(tensors: Mapping[str, Stored], request: Request, source: str) -> M
     if others := [name for name in tensors if name not in used]:
         builder.note("unused", f"Only {prefix or 'the recurrent stack'} was read, and not {_listed(others)}.")
         # An optimiser's tensors are numbered, and are no part of the model.
-        if facts.submodule is None and (weights := [name for name in others if not _OPTIMIZER_STATE.search(name)]):
+        if weights := [name for name in others if not _OPTIMIZER_STATE.search(name)]:
+            mark_partial(builder)
+        if facts.submodule is None and weights:
             why = f"the file also holds {_listed(weights)}, but not the code that applies them"
             builder.assume("submodule", prefix, why)
     if stack.get((0, 0), {}).get("weight_ih", "").endswith("weight_ih"):

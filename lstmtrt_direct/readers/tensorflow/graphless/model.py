@@ -7,6 +7,7 @@ from ...._errors import Error
 from ....schema import Builder, Cell, Model, Value, compose
 from ....schema.base import NDArray
 from ....schema.model import Note
+from ...partial import mark_partial
 from ...request import Request
 from .facts import GraphlessFacts
 from .naming import FUSED_LSTMS, CellVariables, cell_groups, chosen_stack, is_training_state
@@ -37,6 +38,8 @@ def read_variables(variables: Mapping[str, NDArray], request: Request) -> Model:
         time_major = reader.fact("time_major", "the order of the input's axes")
     x, lengths = _inputs(builder, request.examples, cells[groups[0].scope].input_size, time_major)
     outputs, states = _wire(groups, cells, x if time_major else x.swap(0, 1), lengths)
+    if unused:
+        mark_partial(builder)
     outputs = [(name, y if time_major else y.swap(0, 1)) for name, y in outputs]
     return builder.finish([*outputs, *states], source="TensorFlow 1 checkpoint, without a graph")
 
