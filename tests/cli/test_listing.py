@@ -160,3 +160,22 @@ def test_a_folders_manifest_is_used_and_an_empty_folder_is_an_error():
         found()
     place(**{"manifest.toml": "[[model]]\nsource = 'a.h5'"})
     assert found() == ({"a": ["a.h5"]}, {})
+
+
+def test_every_file_that_looks_like_a_model_is_accounted_for():
+    keras = WEIGHTS / "sensor_bilstm.h5"
+    place(**{
+        "a.h5": keras, ".old/b.h5": keras, "served/saved_model.pb": "", "served/variables/variables.index": "",
+        "served/backup/c.h5": keras, "d.pkl": "", "e.tflite": "", "f.npz": "", "runs.zip": "", "notes.txt": "words",
+        "net.py": "class Net(nn.Module): pass", "train.py": "pass", "g.json": '{"class_name": "Sequential"}',
+    })  # fmt: skip
+    expected = {".old/b.h5", "served/backup/c.h5", "d.pkl", "e.tflite", "f.npz", "runs.zip", "net.py", "g.json"}
+    tasks, passed_over = found()
+    assert (set(tasks), set(passed_over)) == ({"a", "served"}, {f"found/{name}" for name in expected})
+    place(**{"manifest.toml": "[[model]]\nsource = 'served'"})
+    assert found()[1]["found/a.h5"] == "found/manifest.toml does not list it"
+
+
+def test_a_fact_on_the_command_line_yields_to_a_models_own():
+    tasks = listed("[[model]]\nsource = 'a'\nfacts.end_token = 3", facts={"start_token": "1", "end_token": "2"})
+    assert tasks["a"].facts == {"start_token": "1", "end_token": 3}

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ... import __version__
 from ..._files import PathLike, write_atomically
-from ...readers.formats import Format, detect
+from ...readers.formats import Format, detect, split_factory
 from ...readers.tensorflow.files.locate import locate, parts_of
 from ...runtime.plan import plan_files
 from ...schema import Model
@@ -73,7 +73,8 @@ def ingredients_of(task: Task, model: Model | None = None) -> str:
     """A digest of all that decides the plan. A script may open any file, so the model that it made stands for it."""
     settings = task.model_dump(exclude={"source": True, "io": True, "layers": True, "facts": {"architecture"}})
     gpu = None if cuda.why_no_gpu() else str(cuda.current_gpu())
-    files = [path for path in (task.io, task.layers, task.facts.get("architecture")) if isinstance(path, str)]
+    named = [path for path in (task.io, task.layers, task.facts.get("architecture")) if isinstance(path, str)]
+    files = [factory[0] if (factory := split_factory(path)) else path for path in named]
     source = _digest_model(model) if model else _digest_files(source_files(Path(task.source)))
     return _digest([__version__, str(load_backend(task.backend)), gpu, settings, source, _digest_files(files)])
 

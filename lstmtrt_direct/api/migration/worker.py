@@ -8,31 +8,13 @@ import sys
 import threading
 import time
 import traceback
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from ..._errors import Error, located
-from ...check.report.findings import Findings
-from ..loaded_model import Built, LoadedModel, Stage
+from ..._errors import Error
 from ..messages import explain, hearing_warnings
-from ..task import Task
+from .one_model import Order, migrate
 from .outcome import Outcome
-from .record import Slot, ingredients_of
-
-
-@dataclass(frozen=True)
-class Order:
-    task: Task
-    slot: Slot
-    force: bool
-
-    def finished_before(self) -> Outcome | None:
-        """What can be told without reading the model."""
-        try:
-            return None if self.force or self.task.is_script else self.slot.up_to_date(ingredients_of(self.task))
-        except (Error, OSError):  # the worker will meet the same fault, and report it
-            return None
 
 
 class Worker:
@@ -87,48 +69,13 @@ def _serve(order: Order, parent: Connection) -> None:
     with hearing_warnings(lambda warning: print("warning:", ascii(warning))) as heard:
         try:
             _send_output_to(order.slot.log)
-            outcome = _migrate(order, lambda doing, *_: parent.send(doing[0].lower() + doing[1:]), heard)
+            outcome = migrate(order, lambda doing, *_: parent.send(doing[0].lower() + doing[1:]), heard)
         except Exception as error:  # one model's failure, of whatever kind, is that model's outcome
             if not isinstance(error, Error):
                 traceback.print_exc()
             outcome = Outcome(status="failed", detail=explain(error), warnings=tuple(heard))
     sys.stdout.flush()
     parent.send(outcome)
-
-
-def _migrate(order: Order, stage: Stage, heard: list[str]) -> Outcome:
-    task, slot = order.task, order.slot
-    stage("Reading", 0, 1)
-    # Files are digested before they are read, so that one which changes meanwhile is built again next time.
-    with located(task.source):
-        of_files = None if task.is_script else ingredients_of(task)
-    loaded = LoadedModel.read(task)
-    ingredients = of_files or ingredients_of(task, loaded.model)
-    if not order.force and (earlier := slot.up_to_date(ingredients)):
-        return earlier
-    built = loaded.build_plan(slot.plan, stage)
-    outcome = _outcome(built, slot.plan, heard)
-    if built.ok:
-        slot.remember(ingredients, outcome)
-    return outcome
-
-
-def _outcome(built: Built, plan: Path, heard: list[str]) -> Outcome:
-    report = built.report
-    if report is not None:
-        print(report)
-    return Outcome(
-        status="built" if built.ok else "differs",
-        plan=str(plan) if built.ok else None,
-        tensorrt=built.info.tensorrt,
-        detail="Not verified" if report is None else _verdict(report._findings),
-        warnings=tuple(heard),
-        verification=None if report is None else report.to_dict(),
-    )
-
-
-def _verdict(findings: Findings) -> str:
-    return ". ".join([findings.verdict, *map(str, findings.causes)])
 
 
 def _send_output_to(log: Path) -> None:

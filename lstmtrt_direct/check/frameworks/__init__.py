@@ -32,6 +32,10 @@ def source_runner(source: Any, examples: tuple[Any, ...] | None, facts: Mapping[
         file_format = detect(path)
         if file_format in (Format.KERAS_HDF5, Format.KERAS_ARCHIVE):
             return KerasRunner(load_keras(path, file_format, facts), examples, facts)
+        if file_format is Format.TENSORFLOW:
+            from .tensorflow import TensorFlowRunner
+
+            return TensorFlowRunner(path, examples, facts)
         if file_format not in (Format.TORCHSCRIPT, Format.TORCH_EXPORT):
             raise CannotRun("this kind of file is read, but never run")
         from .torch import load_torch

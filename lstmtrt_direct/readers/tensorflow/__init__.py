@@ -38,8 +38,7 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
             checkpoint = Checkpoint(files.prefix, cleanup)
             model, read = read_variables(checkpoint, request), checkpoint.files
         else:
-            graph = _graph(path, files)
-            variables = Variables(graph, files.prefix, cleanup)
+            graph, variables = open_graph(path, request, cleanup)
             try:
                 with reporting_bugs("a TensorFlow graph", "TensorFlow"):
                     model = read_graph(graph, variables, request)
@@ -52,7 +51,8 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
 def open_graph(path: Path, request: Request, cleanup: ExitStack) -> tuple[TfGraph, Variables]:
     """Of a source that has a graph. The variables can be read until `cleanup` ends."""
     files = locate(path)
-    graph = _graph(path, files)
+    signature = request.stated.get("signature")
+    graph = _graph(path, files, None if signature is None else str(signature))
     return graph, Variables(graph, files.prefix, cleanup)
 
 
@@ -84,9 +84,9 @@ def supported() -> dict[str, list[str]]:
     return dict(groups)
 
 
-def _graph(path: Path, files: ModelFiles) -> TfGraph:
+def _graph(path: Path, files: ModelFiles, signature: str | None = None) -> TfGraph:
     assert files.graph is not None
     with located("" if files.graph == path else files.graph.name):
-        graph = load_graph(files.graph)
+        graph = load_graph(files.graph, signature)
     graph.folder = files.graph.absolute().parent
     return graph

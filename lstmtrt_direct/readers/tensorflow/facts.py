@@ -12,6 +12,7 @@ DECODING_FACTS = ("start_token", "end_token", "max_length", "beam_width", "lengt
 
 
 class GraphFacts(Facts):
+    signature: str | None = None  # of a SavedModel that has several
     feeds: dict[str, Any] | None = None
     dropout: bool | None = None  # left out, it is off only where a training graph is made to decode
     stateful: bool | None = None  # whether each call also runs the ops that store state, where no output waits for them

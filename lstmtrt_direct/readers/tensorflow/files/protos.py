@@ -26,7 +26,7 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
     module, form = _MESSAGES[content]
     message = _parsed(path, getattr(tensorflow(f"tensorflow.core.{module}"), content.value)())
     if content is Content.GRAPH:
-        return TfGraph(inlined(message), form)
+        return TfGraph(inlined(message), form, definition=message)
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
     if meta_graph.HasField("object_graph_def"):
         try:
@@ -35,7 +35,9 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
             raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
     else:
         served = _signature(meta_graph, signature)
-    return TfGraph(inlined(meta_graph.graph_def), form, served, meta_graph.saver_def.restore_op_name)
+    return TfGraph(
+        inlined(meta_graph.graph_def), form, served, meta_graph.saver_def.restore_op_name, meta_graph.graph_def
+    )
 
 
 def served_graph(path: Path) -> Any:
