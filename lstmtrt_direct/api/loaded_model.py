@@ -55,7 +55,7 @@ class LoadedModel:
 
     @classmethod
     def read(cls, task: Task) -> "LoadedModel":
-        source, scripts = instantiated(task.source)
+        source, scripts = instantiated(task.source, task.facts)
         given, expected = task.placeholders(), tuple[NDArray, ...]()
         if task.io:
             given, expected = load_io_for(task.io, source, task.for_reader, streaming=task.streaming)

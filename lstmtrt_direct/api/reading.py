@@ -45,7 +45,7 @@ def read(
         >>> model.open_axes
         ('time', 'batch')
     """
-    live, scripts = instantiated(source)
+    live, scripts = instantiated(source, facts)
     with located(str(source) if scripts else ""):
         model = readers.read(live, example_inputs, inputs, outputs, **facts)
         _log.info("read %d nodes from %s", len(model.graph.nodes), model.source)

@@ -50,7 +50,7 @@ def verify(
         True
     """
     refuse_mixed(example_inputs, expected, io)
-    source, files = instantiated(source)
+    source, files = instantiated(source, options)
     if io is not None:
         build, facts = split_options({name: value for name, value in options.items() if name != "check"})
         example_inputs, expected = load_io_for(io, source, facts, streaming=build.streaming)

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from .. import readers
 from .._errors import AssumptionWarning, Error, Unsupported
+from ..readers.keras.reading import DECODING_FACTS
 from ..schema import Model
 from ..schema.model import Note
 from .comparison.errors import TOLERANCES, scaled_errors
@@ -22,6 +21,11 @@ from .frameworks.runner import CannotRun
 
 def checked(model: Model, source: Any, example_inputs: Any, facts: Mapping[str, Any]) -> Model:
     """The model that was read from `source`, with a note of whatever the comparison could not settle."""
+    if any(facts.get(name) is not None for name in DECODING_FACTS):  # Keras runs a decoder only teacher-forced
+        stated = {name: value for name, value in facts.items() if name not in DECODING_FACTS}
+        forced = readers.read(source, None, **stated)
+        notes = checked(forced, source, None, stated).notes[len(forced.notes) :]
+        return model.model_copy(update={"notes": (*model.notes, *notes)})
     examples = readers.example_tuple(example_inputs)
     try:
         with framework_failures():
@@ -51,7 +55,7 @@ def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[
     where = _first_layer(sample, call, examples, facts)
     return (
         f"the translation differs from the model itself{f', first {where}' if where else ''}: "
-        f"{when}, output {worst.name!r} {how}. {_advice(sample, call, examples)}\n"
+        f"{when}, output {worst.name!r} {how}. {sample.runner.advice(on_first_call=not call)}\n"
         "check=False (--no-check) skips this comparison"
     )
 
@@ -76,16 +80,3 @@ def _first_layer(sample: Sample, call: int, examples: tuple[Any, ...] | None, fa
                 return place
     location = locate(sample.trial, sample.expected, sample.runner, TOLERANCES["fp32"])
     return f"{location.relation} {' or '.join(map(str, location.layers))}" if location else ""
-
-
-def _advice(sample: Sample, call: int, examples: tuple[Any, ...] | None) -> str:
-    if not sample.runner.may_remember:
-        return "Look there for a setting that was changed after the layer was made, or a registered translation."
-    if call:
-        return "So it keeps state or is random; make forward take the state as an argument and return it."
-    if any(np.isscalar(each) for each in examples or ()):
-        return "A Python number or flag among the examples becomes a tensor; give it in constants= to keep it as it is."
-    return (
-        "Look there for a test such as `type(x) is ...` (isinstance works), a caught exception, "
-        "or a write to memory that two tensors share."
-    )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.check.comparison import errors
 from lstmtrt_direct.emit.recurrent import tuning
 from lstmtrt_direct.schema import Builder, compose
 from lstmtrt_direct.system.backend import load_backend
@@ -17,7 +18,7 @@ simulate, build_engine, loop_runner = (
 )
 
 # The fp32 one is tight enough to show a single product that is rounded to TF32.
-TOLERANCES = {"fp32": 2e-5, "tf32": 1e-2, "fp16": 1e-2}
+TOLERANCES = {**errors.TOLERANCES, "fp32": 2e-5}
 
 
 @pytest.fixture(autouse=True)

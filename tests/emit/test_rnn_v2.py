@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.check.simulator.kernels import LAYER_KINDS
 from lstmtrt_direct.emit.graph import _emit_in_loop
 from lstmtrt_direct.emit.rnn_v2 import layer as layer_module
@@ -81,14 +82,14 @@ def test_random_models_through_the_real_layer(on, seed):
 @pytest.mark.gpu
 @needs_the_layer
 @pytest.mark.parametrize("name", FORMS)
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 2e-2)])
-def test_a_bidirectional_stack_is_one_real_layer(name, precision, tolerance):
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_bidirectional_stack_is_one_real_layer(name, precision):
     model = stack_model(layers=2, bidirectional=True, **FORMS[name])
     options = {"shapes": FIXED, "strategy": "rnn_v2", "precision": precision}
     network = lt.simulate(model, **options)._simulated.net.definition
     assert [network.get_layer(index).type.name for index in range(network.num_layers)].count("RNN_V2") == 1
     x = np.random.default_rng(0).standard_normal((3, 6, 5))
-    assert_matches(lt.build_engine(model, **options)(x), lt.reference(model)(x), tolerance)
+    assert_matches(lt.build_engine(model, **options)(x), lt.reference(model)(x), TOLERANCES[precision])
 
 
 # The per-gate weights, read by the simulator's own statement of the layer's equations

@@ -42,7 +42,7 @@ def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], Axi
         return [], {}
     types = model.types()
     entries = {dims.product(each.shape) for each in types.values()}
-    steps = {node.op.time_size([types[value] for value in node.inputs]) or 0 for node in model.graph.nodes}
+    steps = {0, *(node.op.time_size([types[value] for value in node.inputs]) or 0 for node in model.graph.nodes)}
 
     def affordable(sizes: AxisSizes) -> bool:
         return all(

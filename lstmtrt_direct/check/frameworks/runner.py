@@ -54,6 +54,14 @@ class SourceRunner(Protocol):
         """Those of the narrowest floats that it computes in."""
         return FP32_BITS
 
+    def advice(self, *, on_first_call: bool) -> str:
+        """What to look for when the translation differs."""
+        if not on_first_call:
+            return "So it keeps state or is random; have it take the state as an input and give it as an output."
+        return (
+            "Look there for a setting changed after the layer was made, a test of types, or a registered translation."
+        )
+
     def aged(self) -> "SourceRunner":
         """A runner whose counters jump far ahead after the second call."""
         return self

@@ -13,11 +13,12 @@ import torch
 
 from ...readers.examples import with_arrays
 from ...readers.formats import Format
-from ...readers.torch import files
+from ...readers.torch import WAY_FORWARD, files
 from ...readers.torch.arguments import Parameters
 from ...readers.torch.borrowing import TensorCopies, borrowed
 from ...readers.torch.eager import uncompiled
 from ...readers.torch.modules import ModuleFacts, submodule_at
+from ...readers.torch.state import ADVICE as STATE_ADVICE
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
 from .runner import FP32_BITS, QUANTISED_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
@@ -63,6 +64,18 @@ class TorchRunner(SourceRunner):
                 failures.append(error)
         self._portable, self._plain_numbers = first_way
         raise failures[0]
+
+    def advice(self, *, on_first_call: bool) -> str:
+        if not on_first_call:
+            cause = f"So it keeps state or is random; {STATE_ADVICE}."
+        elif any(map(_is_number, leaves(self._examples))):
+            cause = "A Python number or flag among the examples becomes a tensor; give it in constants= to keep it."
+        else:
+            cause = (
+                "Look there for a test such as `type(x) is torch.Tensor` (isinstance works), a caught exception, "
+                "or a write to memory that two tensors share."
+            )
+        return f"{cause}\n{WAY_FORWARD}"
 
     def aged(self) -> SourceRunner:
         other = copy.copy(self)

@@ -14,7 +14,7 @@ from ..request import Request
 from .bare import read_bare
 from .stored import nested_tensors, safetensors_tensors
 
-_WAY_FORWARD = (
+WAY_FORWARD = (
     "lt.accelerate(module) takes any eager module: its recurrent layers run on engines, and the rest in PyTorch"
 )
 
@@ -30,7 +30,7 @@ def read_live(source: Any, request: Request) -> Model:
     try:
         model = read_module(source, request)
     except (Unsupported, CodeFailure) as error:
-        error.args = (f"{error}\n{_WAY_FORWARD}",)
+        error.args = (f"{error}\n{WAY_FORWARD}",)
         raise
     for note in model.notes:  # only now, since the model may have been run several times
         if note.kind == "assumed":

@@ -1,0 +1,67 @@
+"""A pytest plugin that fails the run unless its tests have used every entry of the readers' tables.
+
+`tests/run` loads it when it is given no arguments.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+
+import pytest
+
+# Each table's name, and the modules that translate by it.
+TABLES = {
+    "Keras": ("LAYERS", ["keras.parsing"]),
+    "PyTorch": ("TABLE", ["torch.dispatch"]),
+    "TensorFlow": ("TRANSLATORS", ["tensorflow.scope", "tensorflow.lone_node"]),
+}
+used = set()
+entries = set()
+
+
+class Watched(Mapping):
+    def __init__(self, reader, table):
+        self._reader, self._table = reader, table
+
+    def __getitem__(self, name):
+        entry = self._table[name]
+        used.add((self._reader, name))
+        return entry
+
+    def __contains__(self, name):
+        return name in self._table
+
+    def __iter__(self):
+        return iter(self._table)
+
+    def __len__(self):
+        return len(self._table)
+
+
+def pytest_collection_finish():
+    """Under xdist, the workers collect and the controller does not."""
+    for reader, (attribute, paths) in TABLES.items():
+        for module in (import_module(f"lstmtrt_direct.readers.{path}") for path in paths):
+            table = getattr(module, attribute)
+            entries.update((reader, name) for name in table)
+            setattr(module, attribute, Watched(reader, table))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    for name, found in {"used": used, "entries": entries}.items():
+        found.update(map(tuple, getattr(node, "workeroutput", {}).get(name, ())))
+
+
+def pytest_sessionfinish(session):
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput.update(used=list(used), entries=list(entries))
+    elif session.exitstatus == pytest.ExitCode.OK and (entries - used or not entries):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reader in TABLES:
+        if names := sorted(name for owner, name in entries - used if owner == reader):
+            terminalreporter.write_line(
+                f"No test uses these entries of the {reader} table: {', '.join(names)}", red=True
+            )
