@@ -54,7 +54,7 @@ def refuse_use_of_length(
 def _times_to_other_branch(model: Model, axes: Mapping[int, int], examples: tuple[NDArray, ...]) -> int | None:
     """How many times longer the sequence must be to break one of the model's conditions."""
     lengths = {str(model.inputs[at].shape[axis]): examples[at].shape[axis] for at, axis in axes.items()}
-    for times in (2**power for power in range(1, _MOST_DOUBLINGS)):
+    for times in (1 << power for power in range(1, _MOST_DOUBLINGS)):
         sizes = {name: length * times for name, length in lengths.items()}
         if any(condition.holds(sizes) is False for condition in model.conditions):
             return times

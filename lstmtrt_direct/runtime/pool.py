@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,12 @@ class Pool:
 
     def __init__(self, signature: Signature, size: int, *, mixes_rows: bool) -> None:
         require_state(signature)
-        if isinstance(size, bool) or not isinstance(size, Integral) or not 1 <= size < 2**31:
+        if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size < 2**31:
             raise Error(f"the pool's size is {size!r}; give a positive number of streams")
         if mixes_rows:
             raise Error("the rows of this model's batch affect each other, so streams cannot share one; use stream()")
-        self._signature, self._size = signature, int(size)
+        self._signature = signature
+        self._size = int(size)
         self._row_shapes = _row_shapes(signature)
         self._batch = signature.state_inputs[0].shape[0]
         self._lock = threading.Lock()
@@ -91,7 +91,7 @@ class Pool:
         if len(rows) and unsigned.max() >= self._size:
             unknown = given.reshape(-1)[unsigned >= self._size][0]
             raise Error(f"ids holds {unknown}, but this pool's streams are 0..{self._size - 1}")
-        seen = np.zeros(self._size, bool)
+        seen = np.zeros(self._size, np.bool_)
         seen[rows] = True
         if np.count_nonzero(seen) != len(rows):
             raise Error(f"ids holds {np.bincount(rows).argmax()} more than once; give each stream one row of a call")

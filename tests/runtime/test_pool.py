@@ -100,6 +100,20 @@ def test_a_bad_call_changes_no_state(engine, ids, rows, message):
     np.testing.assert_array_equal(pool.state, before)
 
 
+@pytest.mark.parametrize("on", RUNNERS[1:])
+def test_a_call_that_overflows_changes_no_state(on):
+    builder = Builder()
+    x = builder.input("x", "float32", ["batch", 1, 5])
+    h = compose.recurrent(random_cell(np.random.default_rng(0), "gru", 5, 7), x.swap(0, 1))[1]
+    model = builder.finish([("y", h + (x.index(1, 0) @ np.ones((5, 7))) * 1e34)], source="test")
+    pool = make_runner(on, model, shapes={"batch": 2}, streaming=True, precision="fp16").pool(2)
+    pool([0, 1], X[:2, :1])
+    before = pool.state
+    with pytest.raises(lt.Error, match="65504"), np.errstate(all="ignore"):
+        pool([0, 1], np.full((2, 1, 5), 5e4))
+    np.testing.assert_array_equal(pool.state, before)
+
+
 def test_streams_move_between_pools_and_runners(engine):
     pool, alone = engine.pool(4), engine.stream()
     pool.set_state([3, 1], advanced(engine.stream(), [0, 1], 2).state)
