@@ -87,11 +87,13 @@ class Session:
                 results = self._launch(route, arrays, on_host, library, like, state, call)
                 if library is None:
                     results = self._on_host(route, results, stream)
+                    if self._checks_overflow:
+                        check_overflow(self._user_outputs, arrays, results)
+                if self.signature.state_count:  # last, so that a call that raises changes no state
+                    state.after(call)
             finally:
                 if not call.is_captured:
                     self._record(self._finished.handle, stream)
-        if library is None and self._checks_overflow:
-            check_overflow(self._user_outputs, arrays, results)
         if library and self._widens_outputs:
             return [library.prepared(y, port.dtype, gpu, port.name) for y, port in zip(results, self._user_outputs)]
         return results
@@ -151,8 +153,6 @@ class Session:
         table += (*old, *outputs, *new, call.tensors.reserve(route.scratch_bytes, stream) if route.scratch_bytes else 0)
         for step in route.steps:
             step(table, call)
-        if old:
-            state.after(call)
         return results
 
     def _sent(self, index: int, array: NDArray, route: Route, stream: int) -> int:
