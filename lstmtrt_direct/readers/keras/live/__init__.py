@@ -34,8 +34,19 @@ def read_live(source: Any, request: Request) -> Model:
         with suppress(Unsupported):  # it is traced instead
             whole = parse_model(entry, keras.version, describer.registry)
             network = wanted_part(whole, keras.version, request, partial(describer.load_weights, whole, source))
-    if network is not None:
+    if network is None:
+        return _traced(source, describer, request, facts)
+    try:
         return model_of(network, keras.version, request, facts, "model")
+    except Unsupported:  # a layer that the table has may be called in a way that it lacks
+        with suppress(Error):
+            return _traced(source, describer, request, facts)
+        raise
+
+
+def _traced(source: Any, describer: Describer, request: Request, facts: LiveFacts) -> Model:
     call = call_of(source, request.given_examples, request.inputs, request.outputs, facts.constants)
     traced = TracedModel.of(source, call, describer)
-    return after_reading(model_of(traced, keras.version, request, facts, f"model {type(source).__name__}, traced"))
+    return after_reading(
+        model_of(traced, describer.keras.version, request, facts, f"model {type(source).__name__}, traced")
+    )

@@ -140,6 +140,9 @@ class Nesting:
         finally:
             self._path, self._training = outer
 
+    def place(self) -> str:
+        return "/".join(self._path)
+
     def bound(self, layer: Any, translation: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "TableCall":
         named = dict(kwargs)
         if not args:

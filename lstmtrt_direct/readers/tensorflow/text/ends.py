@@ -33,7 +33,7 @@ def is_numeric(graph: TfGraph, tensor: TensorRef) -> bool:
     name = type_name(graph, tensor)
     if name not in ("string", "resource", "variant"):
         return True
-    maker = graph.behind(tensor, PASS_THROUGH | {"Merge"})
+    maker = graph.behind(tensor, PASS_THROUGH | {"Merge", "NextIteration"})
     if name == "string":  # early releases used strings as handles too
         return maker.op in ("TensorArray", "TensorArrayV2")
     return maker.op in TRANSLATORS or maker.op == "Exit"

@@ -1,0 +1,157 @@
+"""What TensorFlow 2 writes, and weights that come with the model's JSON or its code."""
+
+import json
+
+import numpy as np
+import pytest
+
+import lstmtrt_direct as lt
+from tests.readers.keras import zoo
+from tests.support import assert_matches
+
+tf = pytest.importorskip("tensorflow")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+X = zoo.padded(zoo.floats(4, 7, 5))
+CODE = """
+import tf_keras as keras
+
+def build():
+    return keras.Sequential([keras.Input((None, 5)), keras.layers.GRU(2), keras.layers.Lambda(lambda x: x * 400)])
+"""
+
+
+def test_an_export_and_a_frozen_graph_of_keras_3(tmp_path):
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    keras = pytest.importorskip("keras")
+    L = keras.layers
+    layers = [L.Masking(), L.Bidirectional(L.LSTM(2)), L.Lambda(lambda x: x * 3), L.Dropout(0.5)]
+    model = zoo.randomize(keras, keras.Sequential([keras.Input((None, 5), name="frames"), *layers]))
+    model.export(str(tmp_path / "saved"), verbose=False)
+    function = tf.function(model).get_concrete_function(tf.TensorSpec([None, None, 5]))
+    tf.io.write_graph(convert_variables_to_constants_v2(function).graph, str(tmp_path), "frozen.pb", as_text=False)
+    for name in ("frozen.pb", "saved"):
+        read = lt.read(tmp_path / name)
+        assert [type(node.op).__name__ for node in read.graph.nodes].count("Recurrent") == 2
+        assert read.open_axes == ("batch", "time")
+        assert_matches(lt.reference(read)(X), np.asarray(model(X)))
+    assert [each.name for each in (*read.inputs, *read.outputs)] == ["frames:0", "output_0:0"]
+
+
+class Filter(tf.Module):
+    def __init__(self):
+        self.kernel, self.level = tf.Variable(zoo.floats(5, 2)), tf.Variable(tf.ones([4, 2]))
+        self.offset = tf.constant(zoo.floats(200, 2))
+
+    @tf.function
+    def __call__(self, x):
+        return {"y": self.level.assign(self.level / 2 + x @ self.kernel), "shifted": x[:, :2] + self.offset[:4]}
+
+    @tf.function
+    def project(self, x):
+        return x @ self.kernel
+
+
+def test_a_module_with_no_signature_keeps_state_in_a_variable(tmp_path):
+    module = Filter()
+    for function in (module.__call__, module.project):
+        function.get_concrete_function(tf.TensorSpec([4, 5]))
+    tf.saved_model.save(module, str(tmp_path))
+    runner = lt.reference(lt.read(tmp_path))
+    for x in X.swapaxes(0, 1)[:3]:
+        expected = module(x)
+        assert_matches(runner(x), (expected["shifted"].numpy(), expected["y"].numpy()))
+    assert_matches(lt.reference(lt.read(tmp_path, signature="project"))(X[:, 3]), module.project(X[:, 3]).numpy())
+    with pytest.raises(lt.Error, match="no signature or function 'run'; state signature as one of __call__, project"):
+        lt.read(tmp_path, signature="run")
+
+
+def test_a_keras_saved_model_with_a_lambda_is_read_from_its_functions(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    model = keras.Sequential([keras.Input((None, 5)), keras.layers.SimpleRNN(2), keras.layers.Lambda(lambda x: x * 3)])
+    model.save(str(tmp_path))
+    read = lt.read(tmp_path)
+    assert "traced functions" in read.notes[-1].text
+    assert_matches(lt.reference(read)(X), np.asarray(model(X)))
+
+
+def test_a_checkpoint_with_its_json(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    L = keras.layers
+    inner = keras.Sequential([L.BatchNormalization(), L.Dense(2)])
+    model = keras.Sequential([L.Bidirectional(L.GRU(2, return_sequences=True), input_shape=(None, 5)), inner])
+    zoo.randomize(keras, model).save_weights(str(tmp_path / "cp.ckpt"))
+    tf.train.Checkpoint(step=tf.Variable(1), net=model).write(str(tmp_path / "run"))
+    for name, architecture in (("cp.ckpt", model.to_json()), ("run.index", json.loads(model.to_json()))):
+        assert_matches(lt.reference(lt.read(tmp_path / name, architecture=architecture))(X), np.asarray(model(X)))
+    with pytest.raises(lt.Error, match="check that they belong together"):
+        lt.read(tmp_path / "cp.ckpt", architecture=keras.Sequential([keras.Input((4,)), L.Dense(2)]).to_json())
+
+
+def test_weights_with_the_code_of_their_model(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    (tmp_path / "net.py").write_text(CODE)
+    exec(CODE, defined := {})
+    model = zoo.randomize(keras, defined["build"]())
+    for name in ("weights.h5", "cp.ckpt"):
+        model.save_weights(str(tmp_path / name))
+        read = lt.read(tmp_path / name, architecture=f"{tmp_path}/net.py:build", check=False)
+        assert_matches(lt.reference(read)(X) / 400, np.asarray(model(X)) / 400)
+    keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)]).save_weights(str(tmp_path / "other"))
+    with pytest.raises(lt.Error, match="Keras cannot load these weights"):
+        lt.read(tmp_path / "other", architecture=f"{tmp_path}/net.py:build")
+
+
+def calls_of_tensorflow(keras):
+    wave, ids, lengths = keras.Input((40,)), keras.Input((6,), dtype="int32"), keras.Input((), dtype="int32")
+    bins, plain = tf.signal.stft(wave, 9, 4, pad_end=True), tf.signal.stft(wave, 8, 4, window_fn=None)
+    frames = tf.signal.frame(wave, 8, 6)
+    outputs = [
+        tf.signal.mfccs_from_log_mel_spectrograms(tf.abs(bins)),
+        tf.signal.inverse_stft(plain * tf.cast(tf.abs(plain), tf.complex64), 8, 4),
+        tf.signal.irfft(tf.math.conj(tf.signal.rfft(frames))[..., :3]),
+        tf.math.imag(tf.transpose(tf.signal.ifft(tf.signal.fft(tf.complex(frames, frames * 2)) * 2), [0, 2, 1])),
+        tf.one_hot(ids, 7, axis=1),
+        tf.sequence_mask(lengths, 6, tf.float32),
+        tf.gather(frames, lengths, batch_dims=1),
+        tf.gather(zoo.floats(7, 2), ids),
+        tf.pad(frames, [[0, 0], [2, 1], [0, 1]], "REFLECT"),
+        tf.cumsum(frames, 1, exclusive=True),
+        *tf.math.top_k(frames, 2),
+        tf.tensordot(frames, zoo.floats(8, 3), 1),
+    ]
+    return keras.Model([wave, ids, lengths], outputs)
+
+
+def calls_of_keras_ops(keras):
+    ops = keras.ops
+    wave, ids, lengths = keras.Input((40,)), keras.Input((6,), dtype="int32"), keras.Input((), dtype="int32")
+    bins, frames = ops.stft(wave, 7, 3, 12), ops.extract_sequences(wave, 8, 6)
+    outputs = [
+        *bins,
+        ops.istft(bins, 7, 3, 12),
+        ops.irfft(ops.rfft(frames), 6),
+        *ops.fft((frames, frames * 2)),
+        ops.one_hot(ids, 7),
+        ops.take(frames, lengths, 1),
+        ops.take_along_axis(wave, ids, 1),
+        ops.pad(frames, [[0, 0], [2, 1], [0, 1]], constant_values=2.0),
+        ops.cumsum(frames, 1),
+        *ops.top_k(frames, 2),
+        ops.einsum("btd,bsd->bts", frames, frames),
+    ]
+    return keras.Model([wave, ids, lengths], outputs)
+
+
+def test_operations_in_a_file(keras, tmp_path):
+    model = (calls_of_keras_ops if zoo.is_keras_3(keras) else calls_of_tensorflow)(keras)
+    path = tmp_path / ("model.keras" if zoo.is_keras_3(keras) else "model.h5")
+    model.save(str(path))
+    xs = [zoo.floats(2, 40), np.array([[0, 6, 2, 2, 1, 5]] * 2, "int32"), np.array([5, 2], "int32")]
+    assert_matches(lt.reference(lt.read(path))(*xs), [np.asarray(y) for y in model(xs)])
+
+
+def test_a_lite_file_is_named(tmp_path):
+    (tmp_path / "model.bin").write_bytes(b"\x1c\0\0\0TFL3" + bytes(64))
+    with pytest.raises(lt.Error, match="TensorFlow Lite file; give the Keras.*SavedModel"):
+        lt.read(tmp_path / "model.bin")
