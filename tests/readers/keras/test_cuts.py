@@ -33,7 +33,7 @@ def test_a_file_is_cut_at_both_ends(keras, tmp_path):
     assert [each.name for each in (*read.inputs, *read.outputs)] == ["frames", "scores"]
     assert_matches(lt.reference(read)(x), y)
     assert_matches(lt.reference(lt.read(path, inputs="front", outputs="scores"))(front), y)
-    with pytest.raises(lt.Error, match="no layer 'score' .* it has frames, labels, front"):
+    with pytest.raises(lt.Error, match=r"no layer 'score' .* it has frames, labels, front"):
         lt.read(path, outputs="score")
 
 
@@ -123,5 +123,5 @@ def test_a_teacher_forced_model_decodes(keras, tmp_path):
 def test_a_decoder_that_looks_ahead_is_refused():
     keras = pytest.importorskip("keras")
     model = translator(keras, keras.layers.RNN(keras.layers.GRUCell(4), return_sequences=True, go_backwards=True))
-    with pytest.raises(lt.Unsupported, match="does not go through them one by one.*lt.decoder"):
+    with pytest.raises(lt.Unsupported, match=r"does not go through them one by one.*lt.decoder"):
         lt.read(model, start_token=1, end_token=2, max_length=4)

@@ -153,5 +153,5 @@ def test_operations_in_a_file(keras, tmp_path):
 
 def test_a_lite_file_is_named(tmp_path):
     (tmp_path / "model.bin").write_bytes(b"\x1c\0\0\0TFL3" + bytes(64))
-    with pytest.raises(lt.Error, match="TensorFlow Lite file; give the Keras.*SavedModel"):
+    with pytest.raises(lt.Error, match=r"TensorFlow Lite file; give the Keras.*SavedModel"):
         lt.read(tmp_path / "model.bin")
