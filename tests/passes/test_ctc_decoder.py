@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.passes.decoding.ctc import best_beams
+from lstmtrt_direct.passes.decoding.frames import Frames
 from lstmtrt_direct.schema import Builder
 from tests.support import RUNNERS, assert_matches, make_runner
 
@@ -95,6 +97,15 @@ def test_any_form_of_scores_gives_the_same_beam(finish, options):
     assert rows(*lt.reference(model)(x, counts)) == [prefix_beams(row[:n], 0, 3)[0][0] for row, n in zip(x, counts)]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("early_exit", [False, True])
+def test_the_inner_loop_of_a_wide_tensorflow_search_runs(early_exit):
+    builder, x = Builder(), drawn(20, 6, 5)[0]
+    beams = best_beams(Frames(builder.input("x", "float32", x.shape), None), 4, 12, as_tensorflow=True)
+    model = builder.finish([("ids", beams.padded(-1)), ("scores", beams.scores)], source="test")
+    assert_matches(lt.build_engine(model, early_exit=early_exit)(x), lt.reference(model)(x))
+
+
 def test_a_class_may_have_no_chance():
     x, counts = drawn(4, 8, 4)
     x[:, ::2, :2] = -np.inf
@@ -126,6 +137,13 @@ def test_the_layout_and_the_lengths_come_from_the_recurrent_layers(stride, recwa
     logits = module(*inputs).detach().numpy()
     expected = [greedy(logits[: -(-n // stride), row], 0) for row, n in enumerate([9, 2, 5])]
     assert rows(*lt.reference(lt.read(tmp_path / "model.lstmtrt"))(*inputs)) == expected
+
+
+@pytest.mark.parametrize("width", [None, 2])
+def test_a_search_is_not_streamed_in_chunks(width):
+    model = lt.ctc_decoder(lt.read(torch.nn.GRU(3, 4).eval(), torch.zeros(5, 2, 3)), beam_width=width)
+    with pytest.raises(lt.Error, match="chunks"):
+        lt.simulate(model, torch.zeros(5, 2, 3), streaming=True)
 
 
 def test_lengths_can_be_added_or_left_out():

@@ -49,9 +49,11 @@ class Joined:
         names = [each.name for each in (*self.first.outputs, *self.first.inputs)]
         return [*self.outputs, *self.inputs][position_of(key, names, len(self.outputs))]
 
-    def include(self, part: Model, sizes: Mapping[str, Dim]) -> None:
+    def include(self, part: Model, sizes: Mapping[str, Dim], role: str = "") -> None:
         """Keep what was recorded about a model whose graph is used with these sizes."""
         for note in part.notes:
+            if role:  # its inputs may have the names of the first model's
+                note = note.model_copy(update={"text": f"in the {role}: {note.text}"})
             if note not in self.builder.notes:
                 self.builder.notes.append(note)
         for each in with_sizes(part.conditions, sizes):

@@ -30,7 +30,7 @@ class _Part:
         self._batch = shared[0]
         rows = dims.names(self._batch, *(port.shape[0] for port in model.inputs if _is_lengths(port)))
         self._sizes: dict[str, Dim] = {name: batch if name in rows else 1 for name in model.open_axes}
-        joined.include(model, self._sizes)
+        joined.include(model, self._sizes, role)
 
     def _shape(self, port: Port) -> tuple[Dim, ...]:
         """With the rows first."""

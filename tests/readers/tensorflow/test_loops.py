@@ -50,7 +50,7 @@ def forecast(tf, x, lengths):
 
     start = 1, x[-1], tf.TensorArray(tf.float32, 0, dynamic_size=True).write(0, x[-1])
     count, _, outputs = tf.while_loop(lambda t, *_: tf.not_equal(t, 4), body, start)
-    return tf.reduce_mean(outputs.stack(), 0), count
+    return tf.reduce_mean(outputs.stack(), 0), count, outputs.size()
 
 
 def reads_what_it_wrote(tf, x, lengths):
@@ -71,11 +71,17 @@ def grows_by_concat(tf, x, lengths):
 
 
 def until_it_settles(tf, x, lengths):
-    def body(n, h, outputs):
-        return n + 1, h / 3, outputs.write(n, h)
+    return tf.while_loop(lambda n, h: tf.reduce_max(h) > 0.1, lambda n, h: (n + 1, h / 3), (0, x[0]))
 
-    start = 0, x[0], tf.TensorArray(tf.float32, 9, element_shape=[None, 3])
-    return tf.while_loop(lambda n, h, _: tf.reduce_max(h) > 0.1, body, start)[:2]
+
+def fills_part_of_an_array(tf, x, lengths):
+    """It would count further than the array reaches, but stops sooner."""
+
+    def body(n, outputs):
+        return n + 1, outputs.write(n, x[0, 0] * tf.cast(outputs.size() - n, tf.float32))
+
+    start = 0, tf.TensorArray(tf.float32, 9, element_shape=[3])
+    return tf.while_loop(lambda n, _: n < lengths[0], body, start, maximum_iterations=50)[1].stack()
 
 
 def raw_rnn(tf, x, lengths):
@@ -121,7 +127,7 @@ def data(time, batch):
     return rng.normal(size=(time, batch, 3)).astype("float32"), np.int32([time, 1, 2][:batch])
 
 
-LOOPS = [scans, nested, forecast, reads_what_it_wrote, grows_by_concat, raw_rnn]
+LOOPS = [scans, nested, forecast, reads_what_it_wrote, grows_by_concat, fills_part_of_an_array, raw_rnn]
 
 
 @pytest.mark.parametrize(("build", "functional"), [(last_step_only, True), *product(LOOPS, [False, True])])
@@ -129,7 +135,7 @@ def test_any_loop_runs_at_any_batch_and_time(tf, tmp_path, build, functional):
     run, names = traced(tf, tmp_path / "model.pb", build, functional)
     model = lt.read(tmp_path / "model.pb", **names)
     assert nodes_of(model, ops.Scan) and len(model.open_axes) >= 2
-    assert any(node.op.stops for node in nodes_of(model, ops.Scan)) == (build is raw_rnn)
+    assert any(node.op.stops for node in nodes_of(model, ops.Scan)) == (build in (fills_part_of_an_array, raw_rnn))
     assert_matches(lt.reference(model)(*data(7, 3)), run(*data(7, 3)))
     assert_matches(lt.simulate(model, data(4, 2))(*data(4, 2)), run(*data(4, 2)))
 

@@ -24,6 +24,11 @@ class Collected:
         """How many steps' elements fit, if the variable has a size of its own."""
         return None
 
+    @property
+    def starts_as_zeros(self) -> bool:
+        """Whether a step that is not taken leaves zeros."""
+        return False
+
     def result(self, sequence: Value, taken: Value | None) -> Result:
         """The variable after the loop. `taken` counts the steps, if the loop may stop early."""
         raise NotImplementedError
@@ -32,6 +37,7 @@ class Collected:
         """TensorFlow's result ends where the loop stopped. Ours is padded, which only some ops may see."""
         if taken is None:
             return whole
+        whole.builder.note("changed", f"the outputs of {self.body.frame.name} are padded with zeros after it stops")
         shape = list(whole.shape)
         shape[axis] = self.body.reading.padded_steps(shape[axis])
         return whole.builder.apply(Padded(types=(whole.type.shaped(*shape),)), whole)[0]
@@ -56,6 +62,10 @@ class _InOrder(Collected):
         if self.size is None:
             return None
         return self.size - self.index.start if self.index.stride > 0 else self.index.start + 1
+
+    @property
+    def starts_as_zeros(self) -> bool:
+        return self.size is not None and self.before is None
 
     def result(self, sequence: Value, taken: Value | None) -> Result:
         steps, *element = sequence.shape

@@ -1,6 +1,7 @@
 """Any while loop, as a Scan node."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 from ....schema import Dim, Value, dims, ops
 from ....schema.matching import behind, chained, op_of, operands, uniform
@@ -31,9 +32,11 @@ def translate_general(body: Body, wanted: Sequence[LoopVariable]) -> dict[LoopVa
 
     updates = body.states([*elements, *finals.values(), *[condition] * stops], update)
     roots = [*updates.values(), *elements]
+    rooms = [each.room for each in arrays.values() if each.room is not None]
     if steps is None:
-        sizes = [each.room for each in arrays.values() if each.room is not None]
-        steps = bound(body, body.varying(roots), sizes)
+        steps = bound(body, body.varying(roots), rooms)
+    if stops:  # TensorFlow fails if a loop writes past the end of an array
+        steps = reduce(dims.minimum, rooms, steps)
     body.builder.sizes.require(steps, ">=", 1, "the loop must run at least once")
     body.reading.in_loops += body.varying([*roots, *[condition] * stops])
 
@@ -121,6 +124,6 @@ def _idles_at_the_end(
                     return value.inputs[2]
         return None
 
-    paddings = [when_padded(each.element) if each.room is not None else None for each in arrays.values()]
+    paddings = [when_padded(each.element) if each.starts_as_zeros else None for each in arrays.values()]
     keeps_states = all(when_padded(body.updated(variable)) is old for variable, old in finals.items())
     return keeps_states and all(each is not None and uniform(each) == 0 for each in paddings)

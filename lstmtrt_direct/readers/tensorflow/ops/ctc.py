@@ -74,6 +74,7 @@ def sparse_to_dense(call: Call, indices: Result, shape: Result, values: Result, 
     dense = parts[1].paths.padded(filler)
     batch, frames = dense.shape
     if not isinstance(shape, Value):  # TensorFlow's is as wide as the longest row
+        call.builder.note("changed", f"the rows of {call.node.name} are padded to the number of frames")
         padded = dense.type.shaped(batch, call.reading.padded_steps(frames))
         return call.builder.apply(Padded(types=(padded,)), dense)[0]
     rows, width = sizes_in(shape, "the dense shape")
