@@ -220,6 +220,37 @@ def takes_one_row_at_a_time(self, x):
     return torch.stack(rows)
 
 
+@case(ROLLED)
+def steps_in_a_closure(self, x):
+    h = self.zeros(x)
+
+    def advance(step):
+        nonlocal h
+        h = self.cell(step, h)
+
+    for step in x.unbind(1):
+        advance(step)
+    return h
+
+
+@case(FIXED)
+def names_a_layer_after_the_step(self, x):
+    total = 0
+    for t in range(x.size(1)):
+        total = total + getattr(self.heads, f"{t}")(x[:, t])
+    return total
+
+
+@case(FIXED)
+def counts_in_a_global(self, x):
+    global STEPS_SEEN
+    total, STEPS_SEEN = 0, 0
+    for step in x.unbind(1):
+        STEPS_SEEN += 1
+        total = total + step * (STEPS_SEEN > 4)
+    return total
+
+
 @case(FIXED)
 def reads_a_view_that_it_has_overwritten(self, x):
     buffer, total = torch.zeros(x.size(0), 2, 3), 0

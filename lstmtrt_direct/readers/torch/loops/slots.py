@@ -73,11 +73,12 @@ class Slot:
         container = self.holder.item
         if isinstance(container, FrameType):
             _write_variable(container, self.key, new)
+        elif isinstance(container, CellType):
+            container.cell_contents = new
         elif isinstance(self.key, Attribute):
-            if not isinstance(container, type) and self.key.name in getattr(container, "__dict__", ()):
-                vars(container)[self.key.name] = new
-            else:
-                raise Unroll(f"it changes the attribute {self.key.name}")
+            if isinstance(container, type) or self.key.name not in getattr(container, "__dict__", ()):
+                raise Unroll(f"it changes {self.key.name}, which is global or cannot be assigned")
+            vars(container)[self.key.name] = new
         elif isinstance(container, tuple):
             parts = [new if index == self.key else part for index, part in enumerate(container)]
             self.holder.write(type(container)(*parts) if hasattr(container, "_fields") else type(container)(parts))
@@ -185,7 +186,13 @@ def _attributes(item: Any, *names: str) -> dict[Any, Any]:
 
 
 def _globals_of(code: Any, namespace: dict[str, Any]) -> dict[Any, Any]:
-    return {Attribute(name): namespace[name] for name in code.co_names if name in namespace}
+    """Those that the code names, also as attributes of the user's own Python modules."""
+    found = {Attribute(name): namespace[name] for name in code.co_names if name in namespace}
+    for module in [each for each in found.values() if isinstance(each, ModuleType)]:
+        if (file := vars(module).get("__file__")) and not is_library(file):
+            held = vars(module)
+            found |= {Attribute(f"{module.__name__}.{name}"): held[name] for name in code.co_names if name in held}
+    return found
 
 
 def _write_variable(frame: FrameType, name: Any, new: Any) -> None:
