@@ -15,6 +15,7 @@ from ..._errors import Error
 from ...schema import Model
 from ...schema.dims import Dim, Symbolic
 from .context import Context
+from .loops.indices import is_step_index
 from .snapshot import is_users_package
 
 _REASON = "the code uses it as a plain number, written as text"
@@ -50,6 +51,8 @@ def as_text(cx: Context, dim: Dim, specification: str = "") -> str:
     spelling, dim = _spelling.get(), cx.sizes.resolve(dim)
     example = cx.sizes.example(dim)
     text = str(dim) if example is None else format(example, specification)
+    if is_step_index(dim) and _is_asked_by_the_model():  # hasattr(self, f"skip_{t}") may miss for both spellings
+        _fix(cx, dim)
     if spelling is None or not isinstance(dim, Symbolic) or not _is_asked_by_the_model():
         return text
     spelling.was_used = True

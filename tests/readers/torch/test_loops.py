@@ -237,7 +237,7 @@ def steps_in_a_closure(self, x):
 def names_a_layer_after_the_step(self, x):
     total = 0
     for t in range(x.size(1)):
-        total = total + getattr(self.heads, f"{t}")(x[:, t])
+        total = total + x[:, t] * hasattr(self.heads, f"{9 - t}")
     return total
 
 

@@ -11,7 +11,12 @@ from .attempts import Unroll
 
 T = TypeVar("T")
 
-_NUMBERS = itertools.count()
+_PREFIX, _NUMBERS = "loop_step_", itertools.count()
+
+
+def is_step_index(size: Dim) -> bool:
+    """Whether it depends on the index of some loop's step."""
+    return any(name.startswith(_PREFIX) for name in dims.names(size))
 
 
 class StepIndex:
@@ -19,7 +24,7 @@ class StepIndex:
 
     def __init__(self, cx: Context, count: Dim) -> None:
         self.sizes, self._count = cx.sizes, count
-        self.name = f"loop_step_{next(_NUMBERS)}"
+        self.name = f"{_PREFIX}{next(_NUMBERS)}"
         self.symbol = dims.symbol(self.name)
         self.sizes.examples[self.name] = 1
 
