@@ -19,12 +19,13 @@ def parameters_of(source: Any, facts: Mapping[str, Any]) -> list[str]:
     torch = sys.modules.get("torch")
     if not torch or not isinstance(source, torch.nn.Module) or hasattr(source, "get_weights"):
         return []
+    from ...readers.torch import internals
     from ...readers.torch.modules import submodule_at
 
     module = submodule_at(source, facts.get("submodule"))
     forward = module.forward if hasattr(module, "forward") else getattr(module, "forward__0", None)
     if forward is None:
         return []
-    scripted = isinstance(forward, torch.ScriptMethod)
+    scripted = internals.is_script_method(forward)
     names = [each.name for each in forward.schema.arguments[1:]] if scripted else inspect.signature(forward).parameters
     return [name for name in names if name not in (facts.get("constants") or ())]

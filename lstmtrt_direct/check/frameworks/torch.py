@@ -13,7 +13,7 @@ import torch
 
 from ...readers.examples import with_arrays
 from ...readers.formats import Format
-from ...readers.torch import WAY_FORWARD, files
+from ...readers.torch import WAY_FORWARD, files, internals
 from ...readers.torch.arguments import Parameters
 from ...readers.torch.borrowing import TensorCopies, borrowed
 from ...readers.torch.eager import uncompiled
@@ -42,7 +42,7 @@ class TorchRunner(SourceRunner):
             self._module: Any = _Call(source.module())
         elif isinstance(source, torch.nn.Module):
             module = submodule_at(source, facts.get("submodule"))
-            self._module = _Call(module) if isinstance(module, torch.jit.ScriptModule) else module
+            self._module = _Call(module) if internals.is_script_module(module) else module
         else:
             self._module = _Call(source)
         self._portable = True  # on the CPU in true float32: on a GPU, cuDNN would use TF32
@@ -181,7 +181,7 @@ class _Call(torch.nn.Module):  # type: ignore[misc]
         self.program = program
 
     def train(self, mode: bool = True) -> "_Call":
-        if isinstance(self.program, torch.jit.ScriptModule):  # an exported one has its mode built in
+        if internals.is_script_module(self.program):  # an exported one has its mode built in
             self.program.train(mode)
         return self
 

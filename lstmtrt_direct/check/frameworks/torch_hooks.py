@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
+from ...readers.torch import internals
 from ...schema.host_arrays import to_numpy
 from .runner import FP32_BITS, LayerResult, leaves
 
@@ -68,7 +69,7 @@ def returning_every_layer(root: Any) -> Iterator[Sequence[str]]:
 
     with ExitStack() as hooks:
         for name, module in root.named_modules():
-            if not isinstance(module, torch.jit.ScriptModule):
+            if not internals.is_script_module(module):
                 label = f"{name} ({type(module).__name__})" if name else f"{type(module).__name__}.forward"
                 hooks.enter_context(module.register_forward_pre_hook(partial(enter, label)))
                 hooks.enter_context(module.register_forward_hook(partial(leave, label)))

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import Any
 
-import torch
-
 from ..._errors import Error
 from ...schema import Value
 from ...schema.base import STORED_TYPE, DType
 from ...schema.host_arrays import to_numpy
 from ..examples import with_arrays
+from . import internals
 from .constants import dtype_name
 from .context import Context
 from .dispatch import Dispatcher
@@ -66,7 +65,7 @@ def _signature_of(function: Any) -> inspect.Signature:
             Parameter.KEYWORD_ONLY if each.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD,
             default=each.default_value if each.has_default_value() else Parameter.empty,
         )
-        for each in function.schema.arguments[isinstance(function, torch.ScriptMethod) :]
+        for each in function.schema.arguments[internals.is_script_method(function) :]
     ]
     return inspect.Signature(parameters)
 

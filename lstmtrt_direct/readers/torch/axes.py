@@ -13,8 +13,14 @@ _FIXED = "Every call must have"
 def with_named_axes(model: Model) -> Model:
     """Names the batch and time of a model in which no recurrent layer shows them."""
     types = model.types()
-    if any(time for time, _ in _recurrent_sizes(model, types)):
-        return model
+    sizes = list(_recurrent_sizes(model, types))
+    if any(time for time, _ in sizes):
+        # A loop over the rows of a batch looks like one over time.
+        rows = next((size.name for _, size in sizes if isinstance(size, Symbolic) and size.name), None)
+        if rows is None or "batch" in model.open_axes:
+            return model
+        times = [name for name in model.open_axes if name.endswith("_time")] if rows == "time" else []
+        return _renamed(model, {rows: "batch"} | dict.fromkeys(times[:1], "time"))
     ports, names = model.inputs[: len(model.inputs) - model.state_count], dict[str, str]()
     if "batch" not in model.open_axes and (batch := _likely_batch(model, types, ports)):
         names[batch] = "batch"
@@ -25,6 +31,10 @@ def with_named_axes(model: Model) -> Model:
         if "batch" in shape and others:
             time = others[-1 if isinstance(shape[1], int) else 0]  # channels come before time, and features after it
             names[time] = f"{time.rpartition('_')[0]}_time" if "time" in names.values() else "time"
+    return _renamed(model, names)
+
+
+def _renamed(model: Model, names: Mapping[str, str]) -> Model:
     renaming = {old: dims.symbol(new) for old, new in names.items()}
     return model.model_copy(
         update={

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from . import internals
 from .snapshot import Holder, Snapshot
 
 _LARGEST_UNREGISTERED = 1 << 26  # in bytes. A larger tensor that is neither weight nor buffer is someone's data.
@@ -34,7 +35,11 @@ def borrowed_for_reading(module: Any, constants: Any) -> Iterator[None]:
 def borrowed(module: Any, copies: "TensorCopies | None", constants: Any) -> Iterator[Snapshot]:
     """What is assigned in it, or in its constant arguments, is undone. With `copies`, so are writes to tensors."""
     snapshot = Snapshot(module, constants)
-    scripted = {each: each.training for each in module.modules() if _is_script(each) and hasattr(each, "training")}
+    scripted = {
+        each: each.training
+        for each in module.modules()
+        if internals.is_script_module(each) and hasattr(each, "training")
+    }
     swapped: list[Holder] = []
     try:
         if copies:
@@ -53,10 +58,6 @@ def borrowed(module: Any, copies: "TensorCopies | None", constants: Any) -> Iter
 
 def _is_training(module: Any) -> bool:
     return any(getattr(each, "training", False) for each in module.modules())
-
-
-def _is_script(item: Any) -> bool:
-    return issubclass(type(item), torch.jit.ScriptModule)
 
 
 class TensorCopies:
@@ -85,10 +86,10 @@ class TensorCopies:
             parts = [self.of(part) for part in item]
             if any(new is not old for new, old in zip(parts, item)):
                 return kind(*parts) if hasattr(item, "_fields") else kind(parts)
-        if kind not in (torch.Tensor, torch.nn.Parameter) and not _is_script(item):
+        if kind not in (torch.Tensor, torch.nn.Parameter) and not internals.is_script_module(item):
             return item
         if id(item) not in self._copies:
-            self._copies[id(item)] = self._script(item) if _is_script(item) else self._tensor(item)
+            self._copies[id(item)] = self._script(item) if internals.is_script_module(item) else self._tensor(item)
         return self._copies[id(item)]
 
     def _script(self, module: Any) -> Any:

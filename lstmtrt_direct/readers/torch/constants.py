@@ -11,6 +11,7 @@ from ..._errors import Error
 from ..._limits import check_tensor_size
 from ...schema import Value
 from ...schema.base import NDArray, TensorType, kind_of
+from . import internals
 from .complex_tensor import ComplexTensor
 from .context import Context
 from .tensor import TracedTensor, kind_of_dtype
@@ -130,11 +131,7 @@ def leaves(item: Any) -> Iterator[Any]:
 
 def overloads(name: str) -> list[Any]:
     packet: Any = getattr(torch.ops.aten, name, None)
-    return (
-        [getattr(packet, overload) for overload in packet.overloads()]
-        if isinstance(packet, torch._ops.OpOverloadPacket)
-        else []
-    )
+    return [getattr(packet, overload) for overload in packet.overloads()] if internals.is_op(packet) else []
 
 
 def has_tag(name: str, tag: str) -> bool:
@@ -142,8 +139,9 @@ def has_tag(name: str, tag: str) -> bool:
 
 
 def may_return_view(name: str) -> bool:
-    return any(result.alias_info for overload in overloads(name) for result in overload._schema.returns[:1]
-               if not any(argument.is_out for argument in overload._schema.arguments))  # fmt: skip
+    schemas = [internals.schema_of(overload) for overload in overloads(name)]
+    without_out = [each for each in schemas if not any(argument.is_out for argument in each.arguments)]
+    return any(result.alias_info for each in without_out for result in each.returns[:1])
 
 
 def real_tensor(cx: Context, tensor: TracedTensor) -> Any:

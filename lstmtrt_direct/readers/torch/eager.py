@@ -12,7 +12,7 @@ import torch
 
 from ..._errors import Error, Unsupported
 from ..examples import with_arrays
-from . import python_api
+from . import internals, python_api
 from .arguments import Parameters
 from .constants import mapped
 from .context import place_of
@@ -35,19 +35,19 @@ class CodeFailure(Error):
 class Proxy(torch.Tensor):  # type: ignore[misc]
     """What the model's code holds. It has no storage, so nothing can read an entry of it unnoticed."""
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = internals.NO_TORCH_FUNCTION
     traced: TracedTensor
 
     @staticmethod
     def __new__(cls: Any, traced: TracedTensor, shape: Sequence[int]) -> Any:
-        proxy = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=getattr(torch, traced.dtype))
+        proxy = internals.tensor_without_storage(cls, shape, getattr(torch, traced.dtype))
         proxy.traced = traced
         return proxy
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if func in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):  # Variable(x)
-            with torch._C.DisableTorchFunction():
+            with internals.outside_modes():
                 return cls(args[0].traced, args[0].shape)
         raise Unsupported(f"{func} is called from compiled code, which cannot be followed; call it from Python")
 
@@ -68,17 +68,13 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types_: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if choices := torch._jit_internal.boolean_dispatched.get(func) if inspect.isfunction(func) else None:
-            func = choices["if_true" if kwargs.get(choices["arg_name"]) else "if_false"]
+        if inspect.isfunction(func):
+            func = internals.chosen_by_flag(func, kwargs)
         name = getattr(func, "__name__", "")
         if name in ("__get__", "__set__"):
             name = getattr(func.__self__, "__name__", "") + ("" if name == "__get__" else "=")
         if func in (torch.sym_int, torch.sym_float):
             return (to_int if func is torch.sym_int else to_float)(*args)
-        if name == "cond":
-            condition, if_true, if_false, operands = args
-            with self:
-                return (if_true if condition else if_false)(*operands)
         if name in python_api.METADATA:
             return func(*args, **kwargs)
         if not python_api.stands_for_itself(name) and inspect.isfunction(func) and func not in self._entered:
@@ -102,7 +98,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self._entered.pop()
 
     def run_script(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        with torch._C.DisableTorchFunction():
+        with internals.outside_modes():
             interpreter = Interpreter(self.dispatcher, self.cx.locate())
             return self.outward(interpreter.call(function, *self.inward((list(args), kwargs))))
 
@@ -130,7 +126,7 @@ def run_module(module: Any, parameters: Parameters, dispatcher: Dispatcher, argu
     args, kwargs = parameters.bound([with_arrays(each, lambda _, x: recorder.outward(x)) for each in arguments])
     try:
         loops = loops_followed(module, dispatcher, recorder.outward)
-        with torch.no_grad(), uncompiled(), _scripts_followed(recorder), loops, recorder:
+        with torch.no_grad(), uncompiled(), _scripts_followed(recorder), _plain_cond(recorder), loops, recorder:
             result = module(*args, **kwargs)
     except Error:
         raise
@@ -157,17 +153,17 @@ def _unwrapped_result(recorder: Recorder, result: Any) -> Any:
 
 def uncompiled() -> AbstractContextManager[object]:
     """Parts under torch.compile run as plain Python. Where nothing is compiled, the slow import is spared."""
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    return torch.compiler.set_stance("force_eager") if internals.has_compiled_code() else nullcontext()
 
 
 @contextmanager
 def _scripts_followed(recorder: Recorder) -> Iterator[None]:
     """TorchScript's own interpreter would see the example's sizes, so calls of scripted code go through ours."""
-    originals = {kind: kind.__call__ for kind in (torch.ScriptFunction, torch.ScriptMethod)}
+    originals = {kind: kind.__call__ for kind in internals.script_callables()}
 
     def following(original: Callable[..., Any]) -> Callable[..., Any]:
         def call(function: Any, *args: Any, **kwargs: Any) -> Any:
-            if recorder in torch.overrides._get_current_function_mode_stack():  # and not another thread's call
+            if internals.is_active(recorder):  # and not another thread's call
                 return recorder.run_script(function, args, kwargs)
             return original(function, *args, **kwargs)
 
@@ -180,6 +176,23 @@ def _scripts_followed(recorder: Recorder) -> Iterator[None]:
     finally:
         for kind, original in originals.items():
             kind.__call__ = original
+
+
+@contextmanager
+def _plain_cond(recorder: Recorder) -> Iterator[None]:
+    """torch.cond would compile its sides. Here it is an `if`."""
+    original = torch.cond
+
+    def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Sequence[Any] = ()) -> Any:
+        if internals.is_active(recorder):
+            return (true_fn if pred else false_fn)(*operands)
+        return original(pred, true_fn, false_fn, operands)
+
+    torch.cond = cond
+    try:
+        yield
+    finally:
+        torch.cond = original
 
 
 def _running_frames() -> Iterator[tuple[types.FrameType, int]]:

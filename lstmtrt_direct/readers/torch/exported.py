@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree
 
 from ..._errors import Error, Unsupported
 from ...schema import Dim, dims
+from . import internals
 from .constants import leaves
 from .context import place_of
 from .dispatch import Dispatcher
@@ -62,7 +62,7 @@ def run_exported(program: Any, dispatch: Dispatcher, arguments: Sequence[Any]) -
         if spec.kind.name == "BUFFER_MUTATION":
             dispatch("copy_", stored[spec.target], value)
     outputs = [value for spec, value in results if spec.kind.name == "USER_OUTPUT"]
-    return _pytree.tree_unflatten(outputs, program.call_spec.out_spec)
+    return internals.exported_result(program, outputs)
 
 
 def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[TracedTensor]) -> None:
@@ -117,8 +117,8 @@ def _run_graph(module: Any, dispatch: Dispatcher, inputs: Sequence[Any]) -> Any:
 
 
 def _called(dispatch: Dispatcher, target: Any, args: Sequence[Any], kwargs: Any) -> Any:
-    if isinstance(target, torch._ops.OpOverload):
-        name = target._schema.name.removeprefix("aten::")
+    if internals.is_op(target):
+        name = internals.schema_of(target).name.removeprefix("aten::")
         if name in ("item", "_local_scalar_dense"):
             with dispatch.cx.here():
                 return as_number(dispatch, dispatch.internal(args[0]))

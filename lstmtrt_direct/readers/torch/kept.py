@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ...schema import Value
+from . import internals
 from .complex_tensor import ComplexTensor
 from .constants import leaves
 from .dispatch import Dispatcher
@@ -17,8 +18,6 @@ from .snapshot import Snapshot, is_users
 from .tensor import Memory, TracedTensor
 
 _PLAIN = (bool, int, float, str, type(None))
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
-_BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"}
 _MOST_ENTRIES = 10_000
 
 
@@ -52,9 +51,11 @@ def _parts(item: Any) -> dict[Any, Any]:
         return item
     if isinstance(item, list | tuple | deque):
         return dict(enumerate(item))
-    if isinstance(item, torch.nn.Module) and not isinstance(item, torch.jit.ScriptModule):
-        own = {name: part for name, part in vars(item).items() if name not in _BOOKKEEPING}
-        return own | {name: part for registry in _REGISTRIES for name, part in vars(item)[registry].items()}
+    if isinstance(item, torch.nn.Module) and not internals.is_script_module(item):
+        own = {name: part for name, part in vars(item).items() if name not in internals.MODULE_BOOKKEEPING}
+        return own | {
+            name: part for registry in internals.MODULE_REGISTRIES for name, part in vars(item)[registry].items()
+        }
     is_record = isinstance(item, SimpleNamespace) or (is_users(type(item)) and not isinstance(item, type))
     return dict(getattr(item, "__dict__", {})) if is_record else {}
 

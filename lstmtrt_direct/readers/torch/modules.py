@@ -10,6 +10,7 @@ from pydantic import Field
 from ..._errors import Error
 from ...schema import Model
 from ..request import Facts, Request
+from . import internals
 from .arguments import Parameters
 from .borrowing import borrowed_for_reading
 from .constants import Constants
@@ -34,14 +35,14 @@ class ModuleFacts(FunctionFacts):
 def read_module(module: Any, request: Request) -> Model:
     if isinstance(module, torch.export.ExportedProgram):
         return _read_exported(module, request)
-    if isinstance(module, torch.ScriptFunction):
+    if internals.is_script_function(module):
         stated = request.facts(FunctionFacts, "a TorchScript function").constants
         return _read_script(module, request, partial(Constants, {}, {}), stated)
     if not isinstance(module, torch.nn.Module):
         raise Error(f"cannot read a {type(module).__name__}; give a module, an exported program or a state_dict")
     facts = request.facts(ModuleFacts, "a PyTorch module")
     module = submodule_at(module, facts.submodule)
-    if isinstance(module, torch.jit.ScriptModule):
+    if internals.is_script_module(module):
         return _read_script_module(module, request, facts.constants)
     examples = request.given_examples or _own_examples(module)
     read = partial(_read_eager, module, Parameters(module.forward, examples, facts.constants), examples)
@@ -67,9 +68,9 @@ def _read_eager(module: Any, parameters: Parameters, examples: Sequence[Any], wh
 def submodule_at(module: Any, path: str | None) -> Any:
     while (
         isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel)
-        or "_orig_mod" in module._modules
+        or internals.compiled_original(module) is not None
     ):
-        module = module._modules.get("_orig_mod") or module.module
+        module = internals.compiled_original(module) or module.module
     found = dict(module.named_modules(remove_duplicate=False))
     if (path or "") not in found:
         raise Error(f"there is no submodule {path!r}; there are {_listed([name for name in found if name])}")
@@ -88,13 +89,13 @@ def _own_examples(module: Any) -> tuple[Any, ...]:
 
 
 def _read_script_module(module: Any, request: Request, stated: Mapping[str, Any]) -> Model:
-    methods = [name for name in ("forward", "forward__0") if module._c._has_method(name)]
+    methods = list(filter(None, (internals.script_method(module, name) for name in ("forward", "forward__0"))))
     parts = [name for name, _ in module.named_children()]
     advice = f"to read a part of the module, state submodule as one of: {_listed(parts)}"
     if not methods:
         raise Error(f"the TorchScript module has no forward method; {advice}")
     try:
-        return _read_script(module._c._get_method(methods[0]), request, partial(Constants.of, module), stated)
+        return _read_script(methods[0], request, partial(Constants.of, module), stated)
     except Error as error:
         if parts and "submodule" not in request.stated:
             error.args = (f"{error}\n({advice})",)
@@ -104,7 +105,7 @@ def _read_script_module(module: Any, request: Request, stated: Mapping[str, Any]
 def _read_script(
     function: Any, request: Request, constants: Callable[[], Constants], stated: Mapping[str, Any]
 ) -> Model:
-    names = [each.name for each in function.schema.arguments[isinstance(function, torch.ScriptMethod) :]]
+    names = [each.name for each in function.schema.arguments[internals.is_script_method(function) :]]
     if not request.given_examples:
         wanted = ", ".join(names)
         raise Error(

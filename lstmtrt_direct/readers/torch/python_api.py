@@ -11,6 +11,7 @@ import torch
 
 from ..._errors import Error, Unsupported
 from ...schema import arrays
+from . import internals
 from .aten.types import dtype_of_class
 from .constants import real_tensor
 from .dispatch import Dispatcher
@@ -26,7 +27,7 @@ METADATA = {
     "dtype", "device", "layout", "names", "is_cuda", "is_cpu", "is_meta", "is_mps", "is_xpu", "is_sparse", "is_nested",
     "is_quantized", "is_mkldnn", "is_leaf", "is_floating_point", "is_complex", "is_signed", "element_size",
     "requires_grad", "requires_grad=", "grad", "grad_fn", "_version", "__hash__", "__dir__", "has_names", "get_device",
-    "result_type", "_set_grad_enabled", "_record_function_enter_new", "_record_function_exit",
+    "result_type", "_parse_to", "_set_grad_enabled", "_record_function_enter_new", "_record_function_exit",
 }  # fmt: skip
 _ATEN_NAMES = {
     "__eq__": "eq", "__ne__": "ne", "__lt__": "lt", "__le__": "le", "__gt__": "gt", "__ge__": "ge",
@@ -67,7 +68,7 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
     if name in METHODS:
         with dispatch.cx.here():
             return METHODS[name](dispatch, dispatch.internal(args[0]), *args[1:], **kwargs)
-    if isinstance(original, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+    if internals.is_op(original):
         name = name_of(original)
     if name in ("__eq__", "__ne__") and isinstance(args[1], _NEVER_EQUAL):
         return name == "__ne__"

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from . import internals
 from .context import Context
 
 _LAYERS = {"quantized_lstm": "lstm", "quantized_gru": "gru"}
@@ -32,7 +33,7 @@ def as_float_op(cx: Context, name: str, args: Sequence[Any]) -> tuple[str, list[
     position = 2 if isinstance(args[3], bool) else 3  # a packed sequence has its batch_sizes in second place
     weights = []
     for cell in args[position]:
-        (w_ih, b_ih), (w_hh, b_hh) = (_unpacked(cx, side) for side in cell.__getstate__()[0][4])
+        (w_ih, b_ih), (w_hh, b_hh) = (_unpacked(cx, side) for side in internals.packed_cell(cell))
         weights += [w_ih, w_hh, b_ih, b_hh] if args[position + 1] else [w_ih, w_hh]
     return _LAYERS[name], [*args[:position], weights, *args[position + 1 :]]
 
@@ -40,7 +41,7 @@ def as_float_op(cx: Context, name: str, args: Sequence[Any]) -> tuple[str, list[
 def _unpacked(cx: Context, packed: Any) -> tuple[Any, Any]:
     """The same tensors each time, by which the steps of a loop are known to use one cell."""
     if hash(packed) not in cx.dequantised:
-        weight, bias = packed.__getstate__()[0][:2]
+        weight, bias = internals.packed_matrix(packed)
         cx.dequantised[hash(packed)] = packed, weight.dequantize(), bias
     _, weight, bias = cx.dequantised[hash(packed)]
     return weight, bias

@@ -33,8 +33,9 @@ def register_torch_op(op: Any, translate: Callable[..., Any]) -> None:
 
 def name_of(op: Any) -> str:
     """The name under which the dispatcher meets an op, or none for anything that is not one of PyTorch's ops."""
-    op = getattr(op, "_opoverload", op)  # of torch.library.custom_op
-    if type(op).__module__ == "torch._ops":
+    from . import internals  # only now, since this module loads without PyTorch
+
+    if internals.is_op(op := internals.op_behind(op)):
         return _short(str(op))
     owner = getattr(op, "__module__", None) or getattr(getattr(op, "__objclass__", None), "__module__", "")
     return str(getattr(op, "__name__", "")) if owner.partition(".")[0] == "torch" and not isinstance(op, type) else ""

@@ -10,7 +10,7 @@ import torch
 from ..._errors import Error, Unsupported
 from ..._limits import MAX_NODES, check_limit
 from ...schema import Dim
-from . import quantised
+from . import internals, quantised
 from .context import place_of
 from .dispatch import Dispatcher
 from .loops.attempts import is_worth_rolling
@@ -34,7 +34,7 @@ class Interpreter:
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """A ScriptFunction or a ScriptMethod."""
         parameters = list(function.schema.arguments)
-        given = [function.owner, *args] if isinstance(function, torch.ScriptMethod) else list(args)
+        given = [function.owner, *args] if internals.is_script_method(function) else list(args)
         wanted = ", ".join(each.name for each in parameters if each.name != "self")
         missing = [
             each for each in parameters[len(given) :] if each.name not in kwargs and not each.has_default_value()
@@ -97,7 +97,7 @@ class Interpreter:
                     advice = "" if namespace == "prim" else "; say what it computes with lt.register_torch_op"
                     raise Unsupported(f"{name} has no translation{advice}")
         args, kwargs = [], {}
-        for parameter, item in zip(torch._C.parse_schema(node.schema()).arguments, inputs):
+        for parameter, item in zip(internals.script_parameters(node), inputs):
             if parameter.name == "dtype" and isinstance(item, int):
                 item = DTYPE_CODES.get(item, item)
             if parameter.kwarg_only:
@@ -161,7 +161,7 @@ def _get_attribute(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Se
     if isinstance(owner, dict):
         return [owner[name]]
     if (owner, name) not in interpreter._assigned:
-        real = owner.getattr(name) if isinstance(owner, torch._C.ScriptModule) else getattr(owner, name)
+        real = internals.script_attribute(owner, name)
         interpreter._assigned[owner, name] = False if name == "training" else real
     return [interpreter._assigned[owner, name]]
 
@@ -184,7 +184,7 @@ def _create_object(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Se
 @_structure("CallMethod")
 def _call_method(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[Any]:
     """Only the methods of module interfaces are left after inlining."""
-    method = inputs[0]._get_method(node.s("name"))
+    method = internals.script_method(inputs[0], node.s("name"))
     return [Interpreter(interpreter.dispatch, interpreter._place()).call(method, inputs[1:], {})]
 
 

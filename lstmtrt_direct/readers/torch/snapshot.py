@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from . import internals
+
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "lstmtrt_direct"} - {"argparse"}
 _MEMOISED = type(lru_cache(len))
 _OURS = torch.Tensor | torch.SymInt  # stand-ins, and the inputs and results of trial runs
@@ -168,7 +170,7 @@ def _parts_of(item: Any) -> Iterable[Any]:
         return (vars(item),)
     if kind in (staticmethod, classmethod):
         return (item.__func__,)
-    if issubclass(kind, torch.Tensor | torch.jit.ScriptModule):
+    if issubclass(kind, torch.Tensor) or internals.is_script_module(item):
         return ()
     if issubclass(kind, torch.nn.Module | SimpleNamespace) or is_users(kind):
         return kind, getattr(item, "__dict__", None)

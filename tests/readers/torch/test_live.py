@@ -20,7 +20,7 @@ X = (floats(3, 7, 6),)
 def scripted_sum(x):
     total = x[:, 0]
     for t in range(1, x.size(1)):
-        total = total + x[:, t]
+        total = total + x[:, t] if t % 2 == 0 else total
     return total
 
 
@@ -335,3 +335,21 @@ def test_a_module_on_the_gpu_stays_there():
     engine = lt.build_engine(module.cuda(), example_inputs=X[0].cuda())
     assert all(each.is_cuda for each in module.parameters())
     assert_matches(engine(X[0].numpy()), expected)
+
+
+def test_a_module_is_read_without_torchscript(monkeypatch):
+    for owner, name in [(torch, "ScriptFunction"), (torch, "ScriptMethod"), (torch.jit, "ScriptModule")]:
+        monkeypatch.delattr(owner, name)
+    check(randomized(OldStyle()), X)
+
+
+def test_a_module_made_inside_forward():
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("factors", torch.arange(6.0))
+
+        def forward(self, x):
+            return x * self.factors
+
+    check(Function(lambda x: Scale().to(x)(x)), X, (floats(2, 9, 6),))

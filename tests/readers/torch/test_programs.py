@@ -85,7 +85,7 @@ def test_whole_models(name, front_end):
     # An export may pin the time axis of a recurrent layer, and a trace writes the pooling window as a number.
     pinned = front_end == "export" or (front_end, name) == ("trace", "text")
     model = check(module, first, *([] if pinned else [second]), front_end=front_end)
-    assert not model.notes
+    assert all(pinned and note.text.startswith("Every call must have") for note in model.notes)
 
 
 @pytest.mark.parametrize("on", RUNNERS[1:])

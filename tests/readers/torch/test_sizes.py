@@ -116,6 +116,15 @@ def test_axes_are_named_without_a_recurrent_layer(module, shape, expected):
     assert f"float32[{expected}]" in str(read(module, (floats(*shape),)))
 
 
+def test_a_loop_over_the_batch_is_not_taken_for_time():
+    def forward(rnn, x):
+        y = rnn(x)[0]
+        return torch.stack([y[row] / y[row].abs().max() for row in range(len(y))])
+
+    model = check(randomized(Function(forward, nn.GRU(6, 2, batch_first=True))), *CALLS[:2])
+    assert model.open_axes == ("batch", "time")
+
+
 def test_an_axis_still_answers_to_its_position():
     runner = lt.simulate(nn.Linear(6, 2), CALLS[0], shapes={"input_1": (1, 7, 9)})
     assert runner(floats(3, 9, 6)).shape == (3, 9, 2)
