@@ -6,11 +6,12 @@ The names in `__all__` are the public interface. Every submodule is private and 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._errors import AssumptionWarning, Error
+from ._errors import AssumptionWarning, Error, InternalError, Unsupported
 
 if TYPE_CHECKING:
     from .api.accelerate import accelerate
     from .api.add_to_network import add_to_network
+    from .api.arguments import Facts
     from .api.building import build_engine
     from .api.cpu_runners import reference, simulate
     from .api.reading import read
@@ -22,17 +23,27 @@ if TYPE_CHECKING:
     from .passes.decoding.transducer import transducer_decoder
     from .readers.keras import register_keras_layer
     from .readers.torch.registry import register_torch_op
-    from .runtime.engine import Engine, load_engine
+    from .runtime.engine import Engine, Stream, load_engine
+    from .runtime.overflow import Overflow
+    from .runtime.pool import Pool
+    from .runtime.runner import HostRunner
     from .schema import Model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AssumptionWarning",
     "Engine",
     "Error",
+    "Facts",
+    "HostRunner",
+    "InternalError",
     "Model",
+    "Overflow",
+    "Pool",
     "Report",
+    "Stream",
+    "Unsupported",
     "accelerate",
     "add_to_network",
     "build_engine",
@@ -52,8 +63,13 @@ __all__ = [
 # Loaded on first use, which keeps `import lstmtrt_direct` and `lstmtrt --help` quick.
 _HOMES = {
     "Engine": "runtime.engine",
+    "Facts": "api.arguments",
+    "HostRunner": "runtime.runner",
     "Model": "schema",
+    "Overflow": "runtime.overflow",
+    "Pool": "runtime.pool",
     "Report": "check.report",
+    "Stream": "runtime.engine",
     "accelerate": "api.accelerate",
     "add_to_network": "api.add_to_network",
     "build_engine": "api.building",

@@ -9,15 +9,35 @@ from types import ModuleType
 
 
 class Error(Exception):
-    """The base of everything that lstmtrt_direct raises on purpose."""
+    """The base of every exception that this package raises on purpose. Its message names the place and a remedy.
+
+    Example:
+        >>> lt.read("weights/sensor_bilstm.h5", forget_bias=1.0)
+        Traceback (most recent call last):
+        lstmtrt_direct._errors.Error: weights/sensor_bilstm.h5: 'forget_bias' is not a fact of a Keras file; ...
+    """
 
 
 class Unsupported(Error):
-    """The model is valid, but something in it has no translation."""
+    """The model is valid, but something in it has no translation. The message names each such layer or op.
+
+    Example:
+        >>> module = torch.nn.Sequential(torch.nn.FractionalMaxPool2d(2, output_size=3))
+        >>> try:
+        ...     model = lt.read(module, torch.zeros(1, 1, 8, 8))
+        ... except lt.Unsupported:
+        ...     print("use lt.accelerate(module)")
+        use lt.accelerate(module)
+    """
 
 
 class InternalError(Error):
-    """One of our translators failed in a way that it did not foresee."""
+    """A translator failed in a way that it did not foresee. If the framework runs the model, please report it.
+
+    Example:
+        >>> issubclass(lt.InternalError, lt.Error)
+        True
+    """
 
     @classmethod
     def of(cls, error: Exception, what: str, judge: str) -> "InternalError":
@@ -37,7 +57,16 @@ UNFORESEEN = (ArithmeticError, AssertionError, AttributeError, LookupError, Type
 
 
 class AssumptionWarning(UserWarning):
-    """The source does not record a fact, so the framework's default was used."""
+    """The source does not record a fact, so a default was used. The message says how to state the fact.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", lt.AssumptionWarning)  # refuse to guess
+        ...     model = lt.read("weights/ocr_crnn.pt", submodule="rnn")
+        Traceback (most recent call last):
+        lstmtrt_direct._errors.AssumptionWarning: ...batch_first...
+    """
 
 
 @contextmanager

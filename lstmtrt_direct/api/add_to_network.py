@@ -3,10 +3,10 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from .._errors import Error
-from ..build.options import Strategy, split_options
+from ..build.options import split_options
 from ..build.targets import Targets
 from ..emit.graph import emit_graph
 from ..emit.network import Network
@@ -30,20 +30,45 @@ def add_to_network(
     inputs: Any,
     *,
     precision: Precision | None = None,
-    strategy: Strategy = "auto",
+    strategy: Literal["auto", "loop", "rnn_v2"] = "auto",
     streaming: bool = False,
     gpus: str | Sequence[str] = (),
 ) -> list[Any]:
-    """Add a model's layers to your own INetworkDefinition, and give its output tensors, none of them marked.
-
-    model: a Model, or anything that `read` opens without further arguments.
-    inputs: tensors of that network, in the model's order. They settle the open axes, and may leave them dynamic.
-        A stateful model's state comes last, among the inputs and among the outputs.
-    precision: "fp16" if the float inputs are halves, else "fp32". Float outputs have the type of the float inputs.
-    gpus: as in `build_engine`, if your TensorRT-RTX build is for Turing and none is present.
+    """Add a model's layers to your own `INetworkDefinition`.
 
     The weights stay alive as long as the network does.
+
+    Args:
+        network: A network of TensorRT or TensorRT-RTX, with an explicit batch.
+        model: A `Model`, or anything that `read` opens without further arguments.
+        inputs: Tensors of that network, in the model's order. Their shapes may be dynamic. A stateful model's state
+            comes last, among the inputs and among the outputs.
+        precision: The precision of the GEMMs. By default it is "fp16" for float16 inputs, and otherwise "fp32".
+        strategy: "auto" and "loop" add TensorRT loops, and "rnn_v2" adds the RNNv2 layer of TensorRT 8. Persistent
+            kernels run outside TensorRT, so a network cannot hold them.
+        streaming: Make the recurrent state into inputs and outputs.
+        gpus: As in `build_engine`. Give it if your TensorRT-RTX build is for Turing and no such GPU is present.
+
+    Returns:
+        The output tensors, none of them marked as an output. Float outputs have the type of the float inputs.
+
+    Raises:
+        Error: The count, types or shapes of the tensors do not fit the model, or the strategy is "persistent".
+
+    Example:
+        >>> import tensorrt_rtx as trt
+        >>> builder = trt.Builder(trt.Logger())
+        >>> network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+        >>> sensors = network.add_input("sensors", trt.float32, (8, 50, 3))
+        >>> (scores,) = lt.add_to_network(network, "weights/sensor_bilstm.h5", [sensors])
+        >>> tuple(scores.shape)
+        (8, 4)
     """
+    if str(strategy) == "persistent":
+        raise Error(
+            'strategy="persistent" cannot apply to your own network, since its kernels are launched between TensorRT '
+            'plans and are no layers. Use strategy="loop" here, or build_engine for the kernels'
+        )
     backend = backend_of(network)
     if backend.has_implicit_batch(network):
         raise Error("the network has an implicit batch dimension; create it with the EXPLICIT_BATCH flag")
@@ -94,7 +119,7 @@ def _check_tensors(backend: Backend, network: Any, ports: Sequence[Port], tensor
 
 
 def _fixed_sizes(model: Model, tensors: Sequence[Any]) -> dict[str, int]:
-    """The open axes to which the tensors give a size."""
+    """The dynamic axes to which the tensors give a size."""
     sizes: dict[str, int] = {}
     for port, tensor in zip(model.inputs, tensors):
         shape = tuple(tensor.shape)

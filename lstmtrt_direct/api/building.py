@@ -1,7 +1,9 @@
 """`build_engine`, from any source."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from typing_extensions import Unpack
 
 from .._errors import Error
 from ..build.options import Strategy, split_options
@@ -11,7 +13,8 @@ from ..readers import flat_examples
 from ..runtime.compatibility import gpu_refusal, is_tested
 from ..runtime.engine import Engine
 from ..system import cuda
-from ..system.backend import Precision, load_backend
+from ..system.backend import BackendName, Precision, load_backend
+from .arguments import Facts, Gpus, Names, Shapes, StateNames, keywords
 from .reading import read
 from .sequence_length import refuse_use_of_length
 from .verification import verify
@@ -20,39 +23,66 @@ from .verification import verify
 def build_engine(
     source: Any,
     example_inputs: Any = None,
-    shapes: Mapping[str, Any] | None = None,
+    shapes: Shapes | None = None,
     precision: Precision = "fp32",
     strategy: Strategy = "auto",
-    **options: Any,
+    *,
+    streaming: bool = False,
+    state: StateNames | None = None,
+    time_axis: int | None = None,
+    buckets: bool | Sequence[int] | None = None,
+    early_exit: bool = False,
+    backend: BackendName | None = None,
+    any_gpu: bool = False,
+    gpus: Gpus | None = None,
+    inputs: Names | None = None,
+    outputs: Names | None = None,
+    check: bool = True,
+    **facts: Unpack[Facts],
 ) -> Engine:
-    """Build a TensorRT engine from a live model, a path or a Model. With TensorRT-RTX that needs no GPU.
+    """Build a TensorRT engine from a live model, a saved model or a `Model`. TensorRT-RTX builds without a GPU.
 
-    example_inputs: a tuple of arrays or tensors, whose shapes the engine takes unless `shapes` says otherwise.
-    shapes: a size or (min, opt, max) for "batch", "time" or another open axis; or for an input's name, one shape or
-        three. Axes that nothing settles get a batch of 1 to 64 and a time of 1 to 512.
-    precision: "fp32" (true fp32), "tf32" or "fp16". Inputs and outputs are float32 in each.
-    strategy: "auto", "loop" or "rnn_v2".
+    Args:
+        source: A `Model`, or anything that `read` takes.
+        example_inputs: One array or tensor, or a tuple of them. The engine takes exactly their shapes, except on the
+            axes that `shapes` names.
+        shapes: A size or (min, opt, max) for "batch", "time" or another dynamic axis. Under an input's name, give one
+            shape or three. An axis with neither an entry nor an example gets a batch of 1 to 64 or a time of 1 to 512.
+        precision: The precision of the GEMMs: "fp32", "tf32" or "fp16". Inputs and outputs are float32 in each.
+        strategy: What runs the recurrent layers. "auto" uses persistent CUDA kernels wherever they are expected to be
+            faster, and TensorRT loops elsewhere. "persistent" uses the kernels wherever they can run. "loop" uses
+            TensorRT alone. "rnn_v2" uses the RNNv2 layer of TensorRT 8.
+        streaming: Carry the recurrent state between calls, so that a sequence can be fed in chunks.
+        state: The model's own state arguments, which the engine then carries too. Give `["h", "c"]` if the last
+            outputs follow them in that order, or else pairs such as `{"h": "h_out"}`, by name or by position.
+        time_axis: The axis along which a stream is cut into chunks, if recurrent layers run along several.
+        buckets: Whether to build further plans of fixed lengths, or those lengths. They let a TensorRT loop over a
+            dynamic length run in a CUDA graph. By default they are built if `shapes` gives time a range and the engine
+            has such a loop.
+        early_exit: Stop a decoder once every row has ended. The engine then runs without a CUDA graph.
+        backend: "tensorrt" or "tensorrt_rtx". By default it is TensorRT if that is installed and there is a GPU.
+        any_gpu: With TensorRT-RTX, build for Ampere and later GPUs, even if there is a GPU to tune for.
+        gpus: With TensorRT-RTX, build for these GPUs, by name or by compute capability: "T4", `["7.5", "ada"]`.
+        inputs: As in `read`.
+        outputs: As in `read`.
+        check: Whether to compare a live source with its translation and, on a TensorRT release or a GPU generation
+            that this package was not tested on, the new engine with the reference.
+        **facts: The facts of `read`, such as `forget_bias`. `Facts` gives their types.
 
-    Further keywords are those of `read`, and:
+    Returns:
+        The engine. It can be saved anywhere, and called where there is a GPU.
 
-    streaming: make the recurrent state inputs and outputs, carried between calls.
-    state: the model's own state arguments, which the engine then carries too: ["h", "c"], if the last outputs
-        follow them in that order, or {"h": "h_out"}. Inputs and outputs are given by name or by position.
-    time_axis: the axis of the sequence that a stream is cut along, where recurrent layers run along several.
-    buckets: also build plans of fixed lengths, which run a variable length several times faster. True, False or the
-        lengths; by default, when `shapes` gives time a range.
-    early_exit: stop a decoder when every row has ended, in place of a counted loop in a CUDA graph.
-    backend: "tensorrt" or "tensorrt_rtx".
-    any_gpu: with TensorRT-RTX, build for Ampere and later GPUs, even when one is present to tune for.
-    gpus: with TensorRT-RTX, build for these GPUs, by name or compute capability: "T4", ["7.5", "ada"].
+    Raises:
+        Unsupported: Something in the model has no translation.
+        Error: TensorRT is missing or fails, an argument does not fit the model, or a check finds a difference.
 
-    On a TensorRT release or a GPU generation that this package was not tested on, the new engine is run once and
-    compared with the reference. A difference is an Error. `check=False` skips that.
+    Example:
+        >>> engine = lt.build_engine("weights/sensor_bilstm.h5", shapes={"batch": (1, 8, 64)}, precision="fp16")
+        >>> engine.save("sensor.plan")
     """
-    arguments = {"shapes": shapes, "precision": precision, "strategy": strategy, **options}
-    spec = prepare_build(source, example_inputs, arguments)
+    spec = prepare_build(source, example_inputs, keywords(locals()))
     engine = build_plans(spec)
-    if arguments.get("check", True):
+    if check:
         check_if_untested(spec, engine)
     return engine
 

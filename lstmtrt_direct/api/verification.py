@@ -1,11 +1,13 @@
 """`verify`: run a model in every way that this machine allows, and compare."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from typing_extensions import Unpack
 
 from .._errors import Error
 from .._files import PathLike
-from ..build.options import split_options
+from ..build.options import Strategy, split_options
 from ..check.comparison.course import Course
 from ..check.comparison.given import in_calls, load_io_for, read_for_chunks, refuse_mixed
 from ..check.comparison.networks import Networks, options_for
@@ -15,6 +17,8 @@ from ..check.report import Report
 from ..check.report.findings import Findings, Run
 from ..readers import example_tuple
 from ..runtime.engine import Engine
+from ..system.backend import BackendName, Precision
+from .arguments import Facts, Gpus, Names, Shapes, StateNames, keywords
 
 
 def verify(
@@ -24,19 +28,34 @@ def verify(
     *,
     io: PathLike | None = None,
     engine: Engine | None = None,
-    **options: Any,
+    shapes: Shapes | None = None,
+    precision: Precision | None = None,
+    strategy: Strategy = "auto",
+    streaming: bool = False,
+    state: StateNames | None = None,
+    time_axis: int | None = None,
+    buckets: bool | Sequence[int] | None = None,
+    early_exit: bool = False,
+    backend: BackendName | None = None,
+    any_gpu: bool = False,
+    gpus: Gpus | None = None,
+    inputs: Names | None = None,
+    outputs: Names | None = None,
+    **facts: Unpack[Facts],
 ) -> Report:
     """Compare the source with the float64 reference, and that with the simulated network and, on a GPU, the engine.
 
+    The keyword arguments that are not listed here are those of `build_engine`.
+
     Args:
-        source: Anything that `read` takes.
-        example_inputs: The inputs to try. Left out, valid ones are drawn. A stateful model's may have a leading axis
-            of chunks, which are fed one after another.
-        expected: The outputs that those inputs should give. Left out, the source's framework is run, if it can be.
-            If they differ, the report names the known mistake that reproduces them, if there is one.
-        io: The path of an .npz file that holds both, or of an .npy file of one input.
-        engine: An engine that was built from this source, to run in place of a new one. It sets the precision.
-        **options: Those of `read` and `build_engine`.
+        source: A `Model`, or anything that `read` takes.
+        example_inputs: The inputs to try. By default, valid ones are drawn at random. For a stateful model they may
+            have a leading axis of chunks, which are fed one after another.
+        expected: The outputs that those inputs should give. By default the source is run in its framework, if it can
+            be. If they differ, the report names the known mistake that reproduces them, if there is one.
+        io: The path of an .npz file that holds inputs and outputs, or of an .npy file with one input.
+        engine: An engine that was built from this source, to run in place of a new one.
+        precision: The precision to try. By default it is that of `engine`, or else "fp32".
 
     Returns:
         A report, which is not `ok` if outputs differ, if the source raised, or if `engine` could not run.
@@ -49,11 +68,12 @@ def verify(
         >>> report.ok
         True
     """
+    options = keywords(locals())
     refuse_mixed(example_inputs, expected, io)
     source, files = instantiated(source, options)
     if io is not None:
-        build, facts = split_options({name: value for name, value in options.items() if name != "check"})
-        example_inputs, expected = load_io_for(io, source, facts, streaming=build.streaming)
+        build, for_reader = split_options({name: value for name, value in options.items() if name != "check"})
+        example_inputs, expected = load_io_for(io, source, for_reader, streaming=build.streaming)
         expected, files = expected or None, (*files, str(io))
     return verification(source, example_inputs, expected, engine, options, files=files)
 

@@ -25,13 +25,13 @@ class SourceFlags:
         Option("--set", metavar="NAME=VALUE", help="State a fact, such as forget_bias=0 or feeds.keep_prob:0=1."),
     ] = None
     inputs: Annotated[
-        list[str] | None, Option("--input", metavar="TENSOR", help="Start a TensorFlow graph at this tensor.")
+        list[str] | None, Option("--input", metavar="TENSOR", help="Start at this TensorFlow tensor or Keras layer.")
     ] = None
     outputs: Annotated[
-        list[str] | None, Option("--output", metavar="TENSOR", help="End a TensorFlow graph at this tensor.")
+        list[str] | None, Option("--output", metavar="TENSOR", help="End at this TensorFlow tensor or Keras layer.")
     ] = None
     io: Annotated[
-        str | None, Option(metavar="IO.npz", help="Inputs as in_0, in_1, ... and their right outputs as out_0, ...")
+        str | None, Option(metavar="IO.npz", help="Inputs as in_0, in_1, ... and expected outputs as out_0, ...")
     ] = None
     examples: Annotated[
         list[str] | None,
@@ -53,17 +53,26 @@ class SourceFlags:
 class BuildFlags:
     shapes: Annotated[
         list[str] | None,
-        Option("--shape", metavar="NAME=MIN:OPT:MAX", help="Size an axis or input: batch=1:8:64, time=20, x=1x20x8."),
+        Option(
+            "--shape", metavar="NAME=MIN:OPT:MAX", help="Size an axis or an input: batch=1:8:64, time=20, x=1x20x8."
+        ),
     ] = None
-    precision: Annotated[str | None, Option(metavar="fp32|tf32|fp16", help="The default is true fp32.")] = None
-    strategy: Annotated[str | None, Option(metavar="auto|loop|rnn_v2", help="How to emit recurrent layers.")] = None
+    precision: Annotated[
+        str | None, Option(metavar="fp32|tf32|fp16", help="The GEMMs' precision. The default is fp32.")
+    ] = None
+    strategy: Annotated[
+        str | None,
+        Option(metavar="auto|persistent|loop|rnn_v2", help="What runs recurrent layers. loop is TensorRT alone."),
+    ] = None
     streaming: Annotated[bool, Option("--streaming", help="Carry the recurrent state between calls.")] = False
     state: Annotated[
-        list[str] | None, Option(metavar="INPUT[=OUTPUT]", help="Carry this input of the model's between calls too.")
+        list[str] | None,
+        Option(metavar="INPUT[=OUTPUT]", help="Also carry this state input of the model between calls."),
     ] = None
     time_axis: Annotated[int | None, Option(metavar="AXIS", help="The axis that a stream is cut along.")] = None
     buckets: Annotated[
-        str | None, Option(metavar="on|off|N,N,...", help="Also build fixed lengths, which CUDA graphs can hold.")
+        str | None,
+        Option(metavar="on|off|N,N,...", help="Add plans of fixed lengths, so that loops run in CUDA graphs."),
     ] = None
     early_exit: Annotated[bool, Option("--early-exit", help="Stop a decoder once every row has ended.")] = False
     backend: Annotated[str | None, Option(metavar="tensorrt|tensorrt_rtx", help="Which TensorRT to use.")] = None

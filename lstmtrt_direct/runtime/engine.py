@@ -20,12 +20,32 @@ from .warming import warm_up
 
 
 class Stream:
-    """One sequence, fed to an engine chunk by chunk. Get one from `Engine.stream`, and call it as the engine."""
+    """One sequence, fed to an engine chunk by chunk. Get one from `Engine.stream`, and call it as the engine.
+
+    Example:
+        >>> engine = lt.build_engine(torch.nn.GRU(8, 16), shapes={"batch": 1, "time": 4}, streaming=True)
+        >>> first, second = engine.stream(), engine.stream()
+        >>> first.state[0].shape
+        (1, 16)
+    """
 
     def __init__(self, starter: "_Starter") -> None:
         self._starter, self._state = starter, DeviceState()
 
     def __call__(self, *inputs: Any) -> Any:
+        """Run the model on the GPU.
+
+        Args:
+            *inputs: The source's inputs, in order: NumPy arrays, lists, or tensors of PyTorch or CuPy.
+
+        Returns:
+            One array, or a flat tuple of them. They are CUDA tensors if the inputs are, and otherwise NumPy arrays.
+
+        Raises:
+            Error: There is no GPU, or an input has the wrong type, a shape outside the engine's ranges, or a token id
+                or a length that is out of range.
+            Overflow: An FP16 engine overflowed.
+        """
         starter = self._starter
         return one_or_tuple((starter.started or starter.session()).run(inputs, self._state))
 
@@ -50,6 +70,11 @@ class Engine(Stream):
     on the host, and CUDA tensors for PyTorch's or CuPy's CUDA tensors. Results are the caller's to keep. Several
     threads may share an engine. A call on CUDA tensors can be captured in a `torch.cuda.graph`, after one ordinary
     call with the same shapes.
+
+    Example:
+        >>> engine = lt.build_engine("weights/sensor_bilstm.h5")
+        >>> engine.save("sensor.plan")
+        >>> y = engine(np.zeros((8, 50, 3), np.float32))  # needs a GPU
     """
 
     def __init__(self, plan: Plan, source_files: Sequence[str] = ()) -> None:
@@ -157,6 +182,11 @@ def load_engine(path: PathLike) -> Engine:
 
     Raises:
         Error: A file is damaged, or the plan is for another TensorRT release or GPU.
+
+    Example:
+        >>> lt.build_engine("weights/sensor_bilstm.h5").save("sensor.plan")
+        >>> lt.load_engine("sensor.plan")
+        <Engine sensors: float32 (batch=1..64, 50, 3) -> state, fp32, for TensorRT...>
     """
     engine = Engine(Plan.load(path))
     if not why_no_gpu():

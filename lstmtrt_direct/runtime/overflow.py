@@ -10,6 +10,16 @@ from ..schema.base import NDArray
 
 
 class Overflow(Error):
+    """An FP16 engine returned NaN or infinity for finite inputs. Only results that reach the host are checked.
+
+    Example:
+        >>> layer = torch.nn.Linear(64, 64)
+        >>> x = np.full((64, 64), 1e6, np.float32)
+        >>> lt.simulate(layer, x, precision="fp16")(x)
+        Traceback (most recent call last):
+        lstmtrt_direct.runtime.overflow.Overflow: output 'output' holds ...
+    """
+
     def __init__(self, message: str, outputs: Sequence[NDArray] = ()) -> None:
         super().__init__(message)
         self.outputs = tuple(outputs)  # for `verify`, which finds the layer

@@ -14,7 +14,15 @@ from .state import State, checked_state, initial_state
 
 
 class HostRunner:
-    """Call it with the source's inputs, in order. It returns one array, or a flat tuple of them."""
+    """A runner on the CPU, from `reference` or `simulate`. It is called like an `Engine`, and returns NumPy arrays.
+
+    Example:
+        >>> runner = lt.simulate(torch.nn.GRU(8, 16), shapes={"batch": 1, "time": 4}, streaming=True)
+        >>> y, h = runner(np.ones((4, 1, 8), np.float32))
+        >>> saved = runner.state
+        >>> runner.reset()
+        >>> runner.state = saved
+    """
 
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
@@ -64,10 +72,6 @@ class HostRunner:
 
         Raises:
             Error: The model carries no state, or the rows of its batch affect each other.
-
-        Example:
-            >>> pool = lt.simulate(lstm, shapes={"batch": (1, 8, 64), "time": 1}, streaming=True).pool(1024)
-            >>> y, h, c = pool([7, 900], frames)  # frames[0] goes to stream 7
         """
         return _HostPool(self, size)
 

@@ -36,8 +36,27 @@ class Note(Frozen):
     text: str
 
 
-class Model(Frozen):
-    """A framework-free model. Make one with `read`, and keep it with `save`. Its fields are not public."""
+class _ListsPublicMembers(type(Frozen)):  # type: ignore[misc]
+    """Keeps pydantic's members and the private fields out of `help(Model)` and of completions."""
+
+    def __dir__(cls) -> list[str]:
+        return ["open_axes", "save"]
+
+
+class Model(Frozen, metaclass=_ListsPublicMembers):
+    """A translated model, which needs no framework. `read` and the decoder functions make one.
+
+    Pass it to `build_engine`, `simulate`, `reference` or `verify`, or keep it with `save`. Printing it shows its inputs
+    and outputs. Its fields are not public.
+
+    Example:
+        >>> model = lt.read("weights/sensor_bilstm.h5")
+        >>> model.open_axes
+        ('batch',)
+        >>> model.save("sensor.safetensors")
+        >>> lt.read("sensor.safetensors")
+        <Model (sensors: float32[batch, 50, 3]) -> (state: float32[batch, 4])>
+    """
 
     graph: Graph
     outputs: tuple[Output, ...] = Field(min_length=1)
@@ -56,7 +75,7 @@ class Model(Frozen):
 
     @property
     def open_axes(self) -> tuple[str, ...]:
-        """The names of the sizes that the inputs leave open, in order of appearance."""
+        """The names of the dynamic axes, in order of appearance. They are the keys that `shapes` takes."""
         return tuple(dict.fromkeys(name for port in self.inputs for size in port.shape for name in dims.names(size)))
 
     def types(self) -> dict[int, TensorType]:
@@ -77,7 +96,14 @@ class Model(Frozen):
         return tuple(sizes.conditions.values())
 
     def save(self, path: PathLike) -> None:
-        """Write the portable file, which `read` opens with no framework installed."""
+        """Write the portable file, which `read` opens with no framework installed.
+
+        Args:
+            path: The file to write, by convention a .safetensors file.
+
+        Raises:
+            Error: The file cannot be written, or the model was read from it.
+        """
         from .portable import save
 
         save(self, path)

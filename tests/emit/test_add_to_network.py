@@ -175,3 +175,10 @@ def test_the_sources_conditions_on_sizes_hold(relation, good, bad):
     hand.mark(lt.add_to_network(hand.network, model, hand.input((3, -1, 5))))
     assert hand.built(*[(3, good, 5)] * 3)
     assert not hand.built(*[(3, bad, 5)] * 3)
+
+
+def test_persistent_kernels_are_refused_before_any_layer_is_added():
+    hand = ByHand()
+    with pytest.raises(lt.Error, match=r'launched between TensorRT plans.*strategy="loop"'):
+        lt.add_to_network(hand.network, with_lengths(), [hand.input()], strategy="persistent")
+    assert hand.network.num_layers == 0

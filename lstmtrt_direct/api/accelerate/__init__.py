@@ -33,12 +33,12 @@ def accelerate(
         The copy. Its `state_dict()` has the same keys as the module's.
 
     Raises:
-        Error: If `module` is no PyTorch module or cannot be copied, or if an option is invalid.
+        Error: `module` is not a PyTorch module or cannot be copied, or an option is invalid.
 
     Example:
-        >>> fast = lt.accelerate(model.cuda().eval())
+        >>> fast = lt.accelerate(torch.nn.LSTM(8, 16).eval())  # add .cuda() here and to the input to use the GPU
         >>> with torch.no_grad():
-        ...     y = fast(x.cuda())
+        ...     y, (h, c) = fast(torch.zeros(20, 2, 8))
     """
     torch = require("torch", "torch", "accelerate")
     if not isinstance(module, torch.nn.Module):

@@ -15,7 +15,14 @@ from .findings import Findings
 
 
 class Report:
-    """What `verify` compared and found. Print it, show it in a notebook, or `save` it."""
+    """What `verify` compared and found. Print it, show it in a notebook, or `save` it.
+
+    Example:
+        >>> report = lt.verify("weights/sensor_bilstm.h5", io="weights/sensor_bilstm.io.npz")
+        >>> report.ok, report.to_dict()["causes"]
+        (True, [])
+        >>> report.save("report.html")
+    """
 
     def __init__(self, findings: Findings, source_files: tuple[str, ...] = ()) -> None:
         self._findings, self._source_files = findings, source_files
@@ -26,14 +33,21 @@ class Report:
         return self._findings.ok
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that is valid JSON: an infinite error is None."""
+        """Return the findings as plain data that is valid JSON. An infinite error is None."""
         data = _plain(dataclasses.asdict(self._findings))
         for entry, comparison in zip(data["comparisons"], self._findings.comparisons):
             entry["ok"] = comparison.ok
         return {"ok": self.ok, **data}
 
     def save(self, path: PathLike) -> None:
-        """Write a .json file, or an .html page that needs no other file."""
+        """Write the report to a file.
+
+        Args:
+            path: A name that ends in .json, or in .html for a page that needs no other file.
+
+        Raises:
+            Error: The name has another ending, the file cannot be written, or the model was read from it.
+        """
         suffix = Path(path).suffix.lower()
         if suffix not in (".json", ".html", ".htm"):
             raise Error(f"cannot tell a report's format from the name {str(path)!r}; end it in .json or .html")

@@ -29,7 +29,7 @@ def crf_decoder(
     time_major: bool | None = None,
     return_scores: bool = False,
 ) -> Model:
-    """A model that runs `model` and finds the best sequence of tags under a CRF, all in one engine.
+    """Make a model that runs `model` and finds the best sequence of tags under a CRF, all in one engine.
 
     Args:
         model: A model from `read` that gives the emission score of each tag at each step.
@@ -48,11 +48,15 @@ def crf_decoder(
         A model with the same inputs that gives ids (batch, time) and lengths (batch,). The ids of padded steps are 0.
 
     Raises:
-        Error: If an argument does not fit the model.
+        Error: An argument does not fit the model.
 
     Example:
-        >>> model = lt.crf_decoder(lt.read(tagger, (words, counts)), crf.transitions, lengths="counts")
-        >>> tags, lengths = lt.build_engine(model)(words, counts)
+        >>> x = torch.zeros(2, 20, 8)
+        >>> emissions = lt.read(torch.nn.Linear(8, 2), x)  # scores 2 tags
+        >>> model = lt.crf_decoder(emissions, transitions=[[-99, 0], [0, -99]], start_transitions=[0, -99])
+        >>> tags, lengths = lt.reference(model)(x)
+        >>> tags[0, :6].tolist()
+        [0, 1, 0, 1, 0, 1]
     """
     arguments = checked(_Arguments, locals(), "model")
     if hasattr(transitions, "transitions"):

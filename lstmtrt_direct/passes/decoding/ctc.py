@@ -44,7 +44,7 @@ def ctc_decoder(
     probabilities: bool = False,
     return_scores: bool = False,
 ) -> Model:
-    """A model that runs `model` and decodes its CTC scores, all in one engine.
+    """Make a model that runs `model` and decodes its CTC scores, all in one engine.
 
     Args:
         model: A model from `read` that scores the classes of each frame: with logits, log-probabilities or a softmax.
@@ -64,11 +64,14 @@ def ctc_decoder(
         repeats, and are 0 past each length.
 
     Raises:
-        Error: If an argument does not fit the model.
+        Error: An argument does not fit the model.
 
     Example:
-        >>> model = lt.ctc_decoder(lt.read(crnn, images), blank=0, beam_width=8)
-        >>> ids, lengths = lt.build_engine(model)(images)
+        >>> images = np.zeros((2, 1, 16, 96), np.float32)
+        >>> model = lt.ctc_decoder(lt.read("weights/ocr_crnn.py:make", images), blank=10, beam_width=4)
+        >>> ids, lengths = lt.reference(model)(images)
+        >>> ids.shape, lengths.shape
+        ((2, 24), (2,))
     """
     arguments = checked(_Arguments, locals(), "model")
     if (arguments.top_paths or 0) > (arguments.beam_width or 0):

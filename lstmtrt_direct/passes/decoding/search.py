@@ -38,21 +38,46 @@ def decoder(
     states: Sequence[int | str] | None = None,
     probabilities: bool = False,
 ) -> Model:
-    """A model that runs `encoder` once, then feeds `step` its own tokens until `end_token` or `max_length`.
+    """Make a model that runs `encoder` once, then feeds `step` its own tokens, all in one engine.
 
-    Both come from `read`. The step's first input is one token for each row, as an id or one-hot. Its first output
-    scores the next token: logits, log-probabilities or a softmax. Set `probabilities` if it gives probabilities in
-    some other way, such as a mixture.
+    Args:
+        encoder: A model from `read` whose outputs start the decoder.
+        step: A model from `read` for one step of the decoder. Its first input is one token for each row, as an id or
+            one-hot. Its first output scores the next token, with logits, log-probabilities or a softmax.
+        start_token: The token that the first step is fed.
+        end_token: The token that ends a row.
+        max_length: The most steps to take.
+        beam_width: The width of a beam search, which follows TensorFlow's. By default the search is greedy.
+        length_penalty: A beam's score is divided by `((5 + length) / 6) ** length_penalty`.
+        feed: What each of the step's other inputs starts as: the position or name of an output of the encoder, the
+            name of an input of the encoder, or None for zeros. By default they take the encoder's outputs in order.
+        states: The step's inputs, by position or name, that its second, third, ... outputs replace after each step.
+            By default they are those that follow the token. Other inputs stay as they are, and further outputs are
+            ignored.
+        probabilities: Set it if the scores are probabilities that do not come straight from a softmax.
 
-    `feed` says what each of the step's other inputs starts as: the position or name of an output of the encoder, the
-    name of an input of the encoder, or None for zeros. By default they take the encoder's outputs in order.
+    Returns:
+        A model with the encoder's inputs that gives ids (batch, max_length) and lengths (batch,). Lengths count the
+        end token, and ids are 0 after it. A beam search adds a last axis of beams to both, with the best first.
 
-    `states` lists the step's inputs, by position or name, that its second, third, ... outputs replace after each step.
-    By default they are those that follow the token. Its other inputs stay as they are, and further outputs are ignored.
+    Raises:
+        Error: The two models do not fit together, or an argument does not fit them.
 
-    The model takes the encoder's inputs, and gives ids (batch, max_length) and lengths (batch,). Lengths count the end
-    token, and ids are 0 after it. With `beam_width` the search is TensorFlow's beam search, which divides scores by
-    ((5 + length) / 6) ** length_penalty, and both outputs have a last axis of beams, the best first.
+    Example:
+        >>> class Step(torch.nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.embed, self.cell = torch.nn.Embedding(30, 8), torch.nn.GRUCell(8, 16)
+        ...         self.score = torch.nn.Linear(16, 30)
+        ...     def forward(self, token, h):
+        ...         h = self.cell(self.embed(token), h)
+        ...         return self.score(h), h
+        >>> encoder = lt.read(torch.nn.Linear(4, 16), torch.zeros(2, 4))
+        >>> step = lt.read(Step(), (torch.zeros(2, dtype=torch.long), torch.zeros(2, 16)))
+        >>> model = lt.decoder(encoder, step, start_token=1, end_token=2, max_length=10)
+        >>> ids, lengths = lt.reference(model)(torch.zeros(2, 4))
+        >>> ids.shape
+        (2, 10)
     """
     arguments = checked(_Arguments, locals(), "encoder", "step")
     if arguments.length_penalty and arguments.beam_width is None:

@@ -32,7 +32,7 @@ def transducer_decoder(
     output: int | str = 0,
     time_major: bool | None = None,
 ) -> Model:
-    """A model that runs a transducer's three networks in a greedy search, all in one engine.
+    """Make a model that runs a transducer's three networks in a greedy search, all in one engine.
 
     At each frame the joint's best token is emitted and fed to the predictor, until that token is the blank. Any input
     of the predictor or the joint that holds one integer for each row is taken for lengths, and is given ones.
@@ -57,11 +57,17 @@ def transducer_decoder(
         blanks, and are 0 past each length.
 
     Raises:
-        Error: If the three models do not fit together, or an argument does not fit them.
+        Error: The three models do not fit together, or an argument does not fit them.
 
     Example:
-        >>> model = lt.transducer_decoder(encoder, predictor, joint, blank=-1, lengths=1, max_length=200)
-        >>> ids, lengths = lt.build_engine(model, early_exit=True)(features, counts)
+        >>> frames, vectors = torch.zeros(2, 20, 8), torch.zeros(2, 16)
+        >>> encoder = lt.read(torch.nn.GRU(8, 16, batch_first=True), frames)
+        >>> predictor = lt.read(torch.nn.Embedding(30, 16), torch.zeros(2, dtype=torch.long))
+        >>> joint = lt.read(torch.nn.Bilinear(16, 16, 30), (vectors, vectors))
+        >>> model = lt.transducer_decoder(encoder, predictor, joint, blank=0, max_length=50)
+        >>> ids, lengths = lt.reference(model)(frames)
+        >>> ids.shape
+        (2, 50)
     """
     arguments = checked(_Arguments, locals(), "encoder", "predictor", "joint")
     joined = Joined(encoder)

@@ -46,7 +46,7 @@ def register_keras_layer(
     Args:
         name: The class name of a layer or a cell, the Lambda layer's own name, or the activation function's name.
             Registering a name again replaces its translation.
-        translate: NumPy code, which is run on stand-ins for arrays (docs/keras.md lists the functions).
+        translate: NumPy code, which is run on stand-ins for arrays (the Keras page lists the functions).
             `translate(layer, *inputs)` returns the output, or a tuple of outputs. For a cell,
             `translate(layer, x, *states)` returns the output and then the new states, or only the new states if the
             first of them is the output. `layer.config` is the saved config, `layer.weights` the arrays in the order of
@@ -59,7 +59,7 @@ def register_keras_layer(
         Error: `name` is not text, `translate` is not a function, or a state size is not a positive integer.
 
     Example:
-        >>> register_keras_layer("last_step", lambda layer, x: x[:, -1], keeps_mask=False)
+        >>> lt.register_keras_layer("last_step", lambda layer, x: x[:, -1], keeps_mask=False)
     """
     REGISTERED.update([_entry(name, translate, keeps_mask, state_size)])
 

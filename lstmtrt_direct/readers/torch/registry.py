@@ -18,10 +18,10 @@ def register_torch_op(op: Any, translate: Callable[..., Any]) -> None:
         op: The op as the refusal names it, such as `"aten::lgamma"` or `"mylib::gate"`. It may also be the function
             itself: `torch.lgamma`, `torch.ops.mylib.gate`, or one made by `torch.library.custom_op`.
         translate: Takes the op's arguments and returns its result, or a tuple of results. It is written with NumPy's
-            operators and functions (docs/keras.md lists them), on stand-ins for the tensors.
+            operators and functions (the Keras page lists them), on stand-ins for the tensors.
 
     Raises:
-        Error: If `op` is neither a name nor an op, or `translate` is no function.
+        Error: `op` is neither a name nor an op, or `translate` is not a function.
 
     Example:
         >>> lt.register_torch_op("aten::logit", lambda x, eps=None: np.log(x / (1 - x)))
