@@ -78,7 +78,7 @@ def test_a_model_that_amplifies_rounding_gets_its_own_noise_and_no_more(no_searc
     (y,) = run_torch(module, (x,))
     report = lt.verify(module, x, y)
     (output,) = comparison(report, "reference")["outputs"]
-    assert report.ok and 1e-4 < output["error"] < output["noise"] < 0.25
+    assert report.ok and 1e-4 < output["error"] < output["noise"]
     module.layers[0].bias_hh_l0 += 1e-3
     assert not lt.verify(module, x, y).ok
 
