@@ -22,6 +22,11 @@ class Carried:
         _ = tensor.dtype
         self._layer.set_input(1, tensor)
 
+    def update_with_copy(self, new: Value) -> None:
+        """For a step that the user wrote, whose new state may be an old one, or simplify to one."""
+        is_at_risk = self._net.backend.merges_copied_states and new.array is None
+        self.update(self._net.opaque(self._net.retyped(new, self._dtype)) if is_at_risk else new)
+
     def last(self) -> Value:
         """What it holds after the last step."""
         layer = self._loop.add_loop_output(self._net.tensor(self.value), self._net.trt.LoopOutput.LAST_VALUE)

@@ -32,7 +32,7 @@ def emit_scan(
     if taken and not exits:
         new = tuple(compose.where(old[-1], before, after) for before, after in zip(old, new))
     for state, value in zip(states, new):
-        state.update(_without_booleans(value))
+        state.update_with_copy(_without_booleans(value))
 
     stacked = [loop.collect(_without_booleans(output)) for output in outputs]
     if taken:

@@ -63,6 +63,11 @@ class Backend:
         return self.is_rtx
 
     @property
+    def merges_copied_states(self) -> bool:
+        """RTX 1.5 keeps two recurrences in one buffer if one's next value is the other, as in a delay line."""
+        return self.is_rtx
+
+    @property
     def fails_on_reshaped_lookups(self) -> bool:
         """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
         return self.is_rtx

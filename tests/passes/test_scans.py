@@ -164,8 +164,8 @@ def test_streaming_refuses(make, message):
 @pytest.mark.parametrize("on", RUNNERS[1:])
 @pytest.mark.parametrize("make", [by_hand, convolutional])
 def test_fp16(make, on):
-    model = model_of(make)
-    assert_matches(make_runner(on, model, (X,), precision="fp16")(X), lt.reference(model)(X), tolerance=2e-2)
+    model, x = model_of(make), X[:, :3]  # so narrow a normalised cell is chaotic, and later steps magnify any rounding
+    assert_matches(make_runner(on, model, (x,), precision="fp16")(x), lt.reference(model)(x), tolerance=1e-2)
 
 
 @pytest.mark.parametrize("make", [masked, convolutional, attending, stopping])

@@ -34,7 +34,8 @@ class Stepper:
 
     def hand_on(self, states: Sequence[Value]) -> None:
         for carried, state in zip(self._states, states, strict=True):
-            carried.update(state)
+            is_old = any(state is other.value for other in self._states)
+            (carried.update_with_copy if is_old else carried.update)(state)
 
     def exit_unless(self, unfinished: Value) -> None:
         """End an early-exit loop after a step that leaves this integer tensor all zero, or at the limit."""
