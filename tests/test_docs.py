@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its generated page is current."""
+"""The manual's examples run, and its generated page is current. `mkdocs build --strict` checks its links."""
 
 import os
 import re
@@ -10,9 +10,12 @@ from pathlib import Path
 
 import pytest
 
+import lstmtrt_direct as lt
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+EXAMPLE_PAGES = [page for page in PAGES if "```python" in page.read_text() and page != TUTORIAL]
 
 
 def blocks(page, language):
@@ -22,7 +25,7 @@ def blocks(page, language):
 @pytest.fixture
 def run(tmp_path):
     """Runs a command in a folder that holds the samples, as a clone does."""
-    for folder in ("weights", "translators"):
+    for folder in ("weights", "translators", "benchmarks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
@@ -33,7 +36,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", EXAMPLE_PAGES, ids=lambda page: page.name)
 def test_python_examples(page, run, tmp_path):
     pytest.importorskip("tensorflow")
     (tmp_path / "examples.py").write_text("\n".join(blocks(page, "python")))
@@ -47,10 +50,20 @@ def test_readme_commands(run, tmp_path):
     assert (tmp_path / "sensor.plan").stat().st_size > 1000
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_tutorial_from_top_to_bottom(run, tmp_path):
+    if not pytest.importorskip("benchmarks.triton_server").SERVER.exists():
+        pytest.skip("tests/run installs the server")
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", TUTORIAL.read_text(), re.MULTILINE | re.DOTALL):
+        if language == "sh":
+            run("bash", "-euc", "\n".join(re.findall(r"^lstmtrt .*", code, re.MULTILINE)))
+        else:
+            (tmp_path / "step.py").write_text(code)
+            run(sys.executable, "step.py")
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: lstmtrt_direct\.(\w+)", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == lt.__all__
 
 
 def test_the_readme_lists_every_page():

@@ -54,7 +54,7 @@ def show_model(model: Data) -> list[RenderableType]:
     return [
         text(f"{model['source'] or 'A model'}, {model['parameters']:,} parameters", "bold"),
         *_show_signature(model),
-        *section("Layers", ("Name", "Ops", "Gives", "Parameters"), layers),
+        *section("Layers", ("Name", "Ops", "Output shape", "Parameters"), layers),
         *section("Cells", ("", ""), cells),
         *section("Decoders", ("", ""), [(each["layer"], _settings(each, "layer")) for each in model["decoders"]]),
         *section("Loops", ("", ""), [(each["layer"], _settings(each, "layer")) for each in model["loops"]]),
@@ -71,7 +71,7 @@ def show_plan(plan: Data) -> list[RenderableType]:
     return [
         text(f"The plan is for {plan['tensorrt']}, on {gpus}, in {plan['precision']}.", "bold"),
         *_show_signature(plan),
-        *section("Sizes", ("Axis", "Least", "Usual", "Greatest"), ranges),
+        *section("Shape ranges", ("Axis", "Min", "Opt", "Max"), ranges),
         *section("Recurrent layers", ("Name", "Cell", "Runs on"), layers),
         *section("Notes", ("",), [(note,) for note in plan["notes"]]),
         *section("Bucket lengths", ("",) * len(plan["buckets"]), [plan["buckets"]] if plan["buckets"] else []),
