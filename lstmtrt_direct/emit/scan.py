@@ -26,6 +26,8 @@ def emit_scan(
         loop.run_while((taken.value < op.steps) & ~old[-1])
     else:
         entries = [loop.iterate(sequence, op.reverse) for sequence in sequences]
+        if net.backend.skips_invariant_padding and not isinstance(op.steps, int):
+            context = _tied_to_loop(net, loop, op, context)
 
     with net.at(net.sizes.place):
         new, outputs = op.split(emit_graph(net, op.body, [*old, *entries, *context]))
@@ -41,6 +43,26 @@ def emit_scan(
         stacked = [compose.where(is_taken.reshape(-1, *[1] * (each.rank - 1)), each, 0) for each in stacked]
     results = [*(state.last() for state in states), *(each.flip(0) if op.reverse else each for each in stacked)]
     return [result.cast(like.kind) for result, like in zip(results, (*initial, *outputs))]
+
+
+def _tied_to_loop(net: Network, loop: Loop, op: ops.Scan, context: Sequence[Value]) -> tuple[Value, ...]:
+    """The same context, but what a product may read of it seems to differ from step to step."""
+    states, entries, ports = op.unpack([port.value for port in op.body.inputs])
+    varying, sources = {*states, *entries}, {port: {port} for port in ports}
+    at_risk: set[int] = set()
+    for node in op.body.nodes:
+        read = {port for value in node.inputs for port in sources.get(value, ())}
+        if varying.isdisjoint(node.inputs):
+            sources.update(dict.fromkeys(node.outputs, read))
+        else:
+            varying.update(node.outputs)
+            if isinstance(node.op, ops.MatMul | ops.CellStep) or node.op.subgraph:
+                at_risk |= read
+    tied = [port in at_risk and value.array is None and value.kind == "float" for port, value in zip(ports, context)]
+    if not any(tied):
+        return tuple(context)
+    always = loop.iterate(compose.arange(net, op.steps)) > -1
+    return tuple(compose.where(always, value, 0.0) if is_tied else value for value, is_tied in zip(context, tied))
 
 
 def _carry(loop: Loop, initial: Value) -> Carried:

@@ -68,6 +68,14 @@ class Backend:
         return self.is_rtx
 
     @property
+    def skips_invariant_padding(self) -> bool:
+        """RTX 1.5 unrolls a loop of dynamic length, and pads a GEMM's loop-invariant operand in the unrolled part only.
+
+        A run that is too short to enter that part then reads stale memory.
+        """
+        return self.is_rtx
+
+    @property
     def fails_on_reshaped_lookups(self) -> bool:
         """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
         return self.is_rtx

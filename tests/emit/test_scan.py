@@ -1,10 +1,12 @@
 """Scan in every runner, against Python loops."""
 
+import re
+
 import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.schema import Activation, Builder
+from lstmtrt_direct.schema import Activation, Builder, compose
 from lstmtrt_direct.schema.scanning import scan
 from tests.support import RUNNERS, assert_matches, make_runner
 
@@ -98,6 +100,41 @@ def test_loops_nest_and_need_no_sequence(on):
     for entry in x:
         expected.append(h := (entry + h) * entry + h)
     assert_matches(make_runner(on, model, shapes={"time": (1, 3, 5)}, buckets=False)(x), np.array(expected))
+
+
+def attending_model():
+    builder = Builder()
+    x = builder.input("x", "float32", ["batch", "time", 3])
+    keys = x @ W
+
+    def step(states, entries):
+        weights = (keys @ states[0].unsqueeze(2)).softmax(1)
+        return [entries[0] @ W + (weights.swap(1, 2) @ keys).squeeze(1)], []
+
+    (h,), _ = scan(step, [compose.full(builder, (x.shape[0], 4), 0.0)], [x.swap(0, 1)])
+    return builder.finish([("h", h)], source="test")
+
+
+@pytest.mark.parametrize("on", RUNNERS[1:])
+def test_a_short_run_multiplies_by_an_outer_tensor(on):
+    runner = make_runner(on, attending_model(), shapes=SHAPES, buckets=False)
+    for x in (sequence(2, 9), sequence(1, 2), sequence(3, 5)):
+        assert_matches(runner(x), lt.reference(attending_model())(x))
+
+
+def test_the_last_steps_of_a_plan_need_nothing_from_its_unrolled_steps():
+    """TensorRT-RTX holds its schedule as text: an unrolled loop, which a short run skips, and a loop for the rest."""
+    pytest.importorskip("tensorrt_rtx")
+    plan = lt.build_engine(attending_model(), shapes=SHAPES, buckets=False, backend="tensorrt_rtx")._plan.content
+    _, *parts = re.split(r"label (bb\d+)", plan.decode("latin1").partition("__global__")[0])
+    blocks = dict(zip(parts[::2], parts[1::2]))
+    unrolled, _ = (label for label, block in blocks.items() if re.search(rf"target=\{{[^}}]*\b{label}\b", block))
+
+    def tensors(side, text):
+        return set(re.findall(r'"([^"]*)"', " ".join(re.findall(rf" {side}(?:_args)?=\{{(.*?)\}}", text))))
+
+    written, others = tensors("output", blocks.pop(unrolled)), "".join(blocks.values())
+    assert not written & (tensors("input", others) - tensors("output", others))
 
 
 def test_the_portable_file_holds_a_loop(tmp_path):
