@@ -119,7 +119,7 @@ class Steps:
         return type(self)(self.dispatch, self.run, self.front, back)  # type: ignore[arg-type]
 
     def __radd__(self, more: Iterable[Any]) -> Steps:
-        return type(self)(self.dispatch, self.run, [*more, *self.front], self.back)  # type: ignore[arg-type]
+        return type(self)(self.dispatch, self.run, [*more, *self.front], self.back)
 
 
 @_refusing(*_QUESTIONS)
@@ -130,17 +130,17 @@ class StepTuple(Steps, tuple[Any, ...]):  # type: ignore[misc]
 @_refusing(*_EDITS, *_QUESTIONS)
 class StepList(Steps, list[Any]):  # type: ignore[misc]
     def append(self, item: Any) -> None:
-        self.back.append(item)  # type: ignore[union-attr]
+        self.back.append(item)
 
     def extend(self, items: Iterable[Any]) -> None:
-        self.back.extend(items)  # type: ignore[union-attr]
+        self.back.extend(items)
 
-    def __iadd__(self, items: Iterable[Any]) -> StepList:  # type: ignore[misc]
+    def __iadd__(self, items: Iterable[Any]) -> StepList:
         self.extend(items)
         return self
 
     def insert(self, index: Any, item: Any) -> None:
-        self.front.insert(0, item) if index == 0 else _refuse()  # type: ignore[union-attr]
+        self.front.insert(0, item) if index == 0 else _refuse()
 
     def reverse(self) -> None:
         self.run, self.front, self.back = self[::-1].run, [], []
