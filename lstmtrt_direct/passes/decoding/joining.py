@@ -46,7 +46,7 @@ class Joined:
 
     def find(self, key: int | str) -> Value:
         """An output of the first model by its position or name, or an input by its name."""
-        names = [each.name for each in (*self.first.outputs, *self.first.inputs)]
+        names = [output.name for output in self.first.outputs] + [port.name for port in self.first.inputs]
         return [*self.outputs, *self.inputs][position_of(key, names, len(self.outputs))]
 
     def include(self, part: Model, sizes: Mapping[str, Dim], role: str = "") -> None:

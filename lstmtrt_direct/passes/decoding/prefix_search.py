@@ -111,12 +111,12 @@ def _passed_over(kept: Value, grown: Value, finalists: Value, is_parent: Value, 
     has been dropped by the time that its parent tries its label, it is forgotten, and so misses its own turn.
     """
     builder, width = kept.builder, dims.fixed(kept.shape[1])
-    order = builder.constant(np.arange(width))
+    order, classes = compose.arange(builder, width), compose.arange(builder, grown.shape[2])
     parent = compose.where(is_parent, order.unsqueeze(1), width).reduce("min", [1])
     bar = kept.unsqueeze(2)
 
     # The candidates that beat each beam by then: kept beams, the parent's earlier labels, and those of earlier beams.
-    siblings = (grown.take_along(parent.unsqueeze(2), 1) > bar) & (last.unsqueeze(2) > np.arange(grown.shape[2]))
+    siblings = (grown.take_along(parent.unsqueeze(2), 1) > bar) & (last.unsqueeze(2) > classes)
     certain = (kept.unsqueeze(1) > bar).reduce("sum", [2]) + siblings.reduce("sum", [2])
     from_earlier = (finalists.unsqueeze(1) > bar.unsqueeze(3)).reduce("sum", [3]) * (order < parent.unsqueeze(2))
 
