@@ -47,7 +47,7 @@ def has_compiled_code() -> bool:
 
 def compiled_original(module: Any) -> Any:
     """The module that torch.compile has wrapped in this one, or None."""
-    return module._modules.get("_orig_mod")
+    return dict(module.named_children()).get("_orig_mod")
 
 
 def is_op(item: Any) -> bool:
