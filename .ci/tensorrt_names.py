@@ -15,7 +15,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "lstmtrt_direct"
 RELEASES = ("10.0.1", "10.16.1.11", "11.0.0.114", "11.4.0.106")
-FOLDERS = ("emit", "runtime", "check/simulator")
+PLACES = (
+    "emit/**/*.py", "check/simulator/*.py", "system/backend.py", "system/caches.py", "build/plans.py",
+    "api/add_to_network.py", "runtime/executor.py", "runtime/contexts.py", "runtime/plan_signature.py",
+)  # fmt: skip
 
 # The classes, as a pattern, of the objects that the package keeps under these names.
 HOLDERS = {
@@ -26,7 +29,17 @@ HOLDERS = {
 # What is used only where a capability of system/backend.py says that it exists.
 GUARDED = {
     "has_rnn_v2": {"has_implicit_batch_dimension"},
-    "has_kernel_cache": {"create_runtime_config", "create_runtime_cache", "set_runtime_cache"},
+    "has_kernel_cache": {
+        "create_runtime_config",
+        "create_runtime_cache",
+        "set_runtime_cache",
+        "set_execution_context_allocation_strategy",
+        "dynamic_shapes_kernel_specialization_strategy",
+        "DynamicShapesKernelSpecializationStrategy",
+    },
+    "create_context": {"create_execution_context_without_device_memory"},
+    "workspace_bytes": {"device_memory_size"},
+    "set_workspace": {"set_device_memory"},
     "has_cumulative": {"add_cumulative", "CumulativeOperation", "CUMULATIVE", "ICumulativeLayer"},
     "create_network": {"EXPLICIT_BATCH"},
     "create_config": {"FP16", "set_compute_capability", "num_compute_capabilities", "ComputeCapability"},
@@ -148,7 +161,7 @@ def _strings(nodes, pattern: str) -> set[str]:
 
 
 def package_trees() -> dict[str, ast.Module]:
-    paths = (path for folder in FOLDERS for path in sorted((PACKAGE / folder).rglob("*.py")))
+    paths = (path for pattern in PLACES for path in sorted(PACKAGE.glob(pattern)))
     names = {str(path.relative_to(PACKAGE)): path for path in paths}
     return {name: ast.parse(path.read_text()) for name, path in names.items() if not SKIPPED_FILES.search(name)}
 

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,25 @@ from .scratch import Call
 
 _log = logging.getLogger(__name__)
 
-_MOST_GRAPHS = 8  # each needs an execution context
 _MOST_REMEMBERED_SHAPES = 4096
+
+
+@dataclass
+class SpareContexts:
+    """How many more contexts an engine's plans may make to keep CUDA graphs. In TensorRT-RTX each takes 70 MiB."""
+
+    left: int = 7
 
 
 class Executor:
     """Not thread-safe. Use it under `cuda.on_gpu`."""
 
-    def __init__(self, backend: Backend, gpu: cuda.Gpu, plan: bytes, *, capturable: bool, specialises: bool) -> None:
+    def __init__(
+        self, backend: Backend, gpu: cuda.Gpu, plan: bytes, spare: SpareContexts, *, capturable: bool, specialises: bool
+    ) -> None:
         """If it `specialises`, TensorRT-RTX compiles kernels for each new shape, which stalls some later call."""
         self._backend, self.capturable, self._specialises = backend, capturable, specialises
+        self._spare = spare
         self._kernel_cache = CacheEntry("kernels", str(backend), gpu.name, gpu.cuda_version, digest(plan))
         with backend.listening():
             self._runtime = backend.trt.Runtime(backend.logger)
@@ -54,8 +64,7 @@ class Executor:
         if not self.contexts:
             self.contexts.append(self._create_context())
 
-    def enqueue(self, shapes: NamedShapes, addresses: Iterable[tuple[str, int]], call: Call, *, recurs: bool) -> None:
-        """Shapes that are known to recur get a context of their own."""
+    def enqueue(self, shapes: NamedShapes, addresses: Iterable[tuple[str, int]], call: Call) -> None:
         if call.is_captured and not self.capturable:
             raise Error(
                 "a CUDA graph cannot hold this engine, since a loop's length is decided as it runs; "
@@ -63,7 +72,7 @@ class Executor:
             )
         if (context := self._dedicated.get(shapes)) is None:
             context = self._for_capture(shapes) if call.is_captured else self._reshaped(shapes)
-            if recurs or call.is_captured:
+            if call.is_captured:
                 self.contexts.remove(context)
                 self._dedicated[shapes] = context
         context.set_addresses(addresses, call.workspace(context.workspace_bytes))
@@ -101,7 +110,8 @@ class Executor:
         cuda.checked(cuda.driver().cuStreamSynchronize(stream))
         has_come_back = self.capturable and shapes in self._seen
         spare = [each for each in self.contexts if each.graph is None and (not has_come_back or not each.launches)]
-        if not spare and len(self.contexts) < _MOST_GRAPHS:
+        if not spare and (self._spare.left or not self.contexts):
+            self._spare.left -= bool(self.contexts)
             spare = [self._create_context()]
         context = (spare or self.contexts)[0]
         if len(self._seen) < _MOST_REMEMBERED_SHAPES:

@@ -13,6 +13,7 @@ from ..kernels.layer import TILE_ROWS
 from ..kernels.scheduling import Schedule, best_schedule
 from ..schema.base import NDArray
 from ..system import cuda
+from .chunking import ChunkSize
 from .executor import Executor
 from .layer_kernels import loaded_variant, uploaded_weights, variants_for
 from .program import Buffer, KernelStage, PlanStage, Program
@@ -59,6 +60,11 @@ class LoadedKernels(LoadedProgram):
             if isinstance(stage, PlanStage)
         }
         super().__init__(program, executors)
+        self.chunk_sizes = {
+            index: ChunkSize(stage, self.device.multiprocessors)
+            for index, stage in enumerate(program.stages)
+            if isinstance(stage, PlanStage) and stage.row_axes
+        }
 
         def on_gpu(work: Callable[[], Any]) -> Any:
             with cuda.on_gpu(gpu.index):

@@ -12,8 +12,7 @@ from ..schema.dims import Dim, Shape
 TensorDType: TypeAlias = Literal["float32", "float16", "int32", "int64", "bool"]
 Triple: TypeAlias = tuple[Dim, Dim, Dim]
 
-# TensorRT-RTX spends 0.2 ms on every change of a context's shapes, and more on a shape that is new to it. So rows
-# are run in chunks of the last of these sizes, the rest is rounded up to one of them, and each keeps a context.
+# The sizes of the chunks in which a plan over rows may be run. chunking.py says why there are so few.
 ROW_CLASSES = (64, 256, 512, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
 
 
@@ -40,6 +39,7 @@ class PlanStage(Frozen):
     # The buffers that the plan sees as (1, rows, ...), with so many of their first axes as the rows.
     row_axes: dict[str, int] = Field(default_factory=dict)
     row_classes: tuple[int, ...] = ()  # the numbers of rows that it is run with, in rising order
+    row_cost: int = 0  # the work for one row, as if it were all multiply-adds in FP16
     capturable: bool = True
     uses_graph: bool = False  # it launches so many kernels that a CUDA graph repays the copies in and out
 

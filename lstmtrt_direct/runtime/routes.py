@@ -5,7 +5,6 @@ A call supplies a table of addresses: those of the model's inputs and outputs, a
 
 import math
 import operator
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from ..kernels.launching import EMPTY_MAILBOX, can_overlap, copy_launches, layer
 from ..schema import Dim, dims
 from ..schema.model import LENGTH_INPUT
 from . import steps
+from .chunking import InChunks
 from .loaded_program import LoadedKernels, LoadedProgram
 from .program import CopyStage, KernelStage, PlanStage, View
 from .scratch import aligned
@@ -85,7 +85,7 @@ class _Router:
         planned: list[Step] = []
         for index, stage in enumerate(self.program.stages):
             if isinstance(stage, PlanStage):
-                planned += self._row_plan(index, stage) if stage.row_axes else [self._plan(index, stage)]
+                planned.append(self._row_plan(index, stage) if stage.row_axes else self._plan(index, stage))
             elif isinstance(stage, KernelStage):
                 planned += self._layer(index, stage)
             else:
@@ -105,9 +105,10 @@ class _Router:
         needed = dict(self.bytes)
         for stage in self.program.stages:
             if isinstance(stage, PlanStage) and stage.row_axes:
-                first, _, rounded = self._chunks(stage)[-1]
+                rows = self._rows(stage)
+                padded = max(math.ceil(rows / size) * size for size in stage.row_classes)
                 for name, axes in stage.row_axes.items():
-                    needed[name] = max(needed[name], (first + rounded) * self._row_bytes(name, axes))
+                    needed[name] = max(needed[name], padded * self._row_bytes(name, axes))
         between = {name: slot for name, slot in self.loaded.slots.items() if name not in self.ports}
         slot_bytes: dict[int, int] = defaultdict(int)
         for name, slot in between.items():
@@ -128,30 +129,24 @@ class _Router:
             return steps.InPlace(executor, shapes, [(name, self.places[name]) for name in stage.buffers()])
         return steps.Replay(executor, shapes, transfers(stage.inputs), transfers(stage.outputs), self.real_length)
 
-    def _row_plan(self, index: int, stage: PlanStage) -> list[Step]:
-        """The caller's arrays have no room for further rows, so their last chunk passes through scratch memory."""
-        planned: list[Step] = []
-        for first, rows, rounded in self._chunks(stage):
-            places, copies_out = {name: self.places[name] for name in stage.buffers()}, []
-            for name, axes in stage.row_axes.items():
-                (slot, offset), row_bytes = places[name], self._row_bytes(name, axes)
-                places[name] = own = (slot, offset + first * row_bytes)
-                if rows < rounded and name in self.ports:
-                    places[name] = roomy = self._reserved(rounded * row_bytes)
-                    if name in stage.inputs:
-                        planned.append(steps.copy_bytes(roomy, own, rows * row_bytes))
-                    else:
-                        copies_out.append(steps.copy_bytes(own, roomy, rows * row_bytes))
-            shapes = tuple((name, stage.shape_with(rounded, name, self.shapes[name])) for name in stage.inputs)
-            planned += [steps.InPlace(self.loaded.executors[index], shapes, list(places.items()), True), *copies_out]
-        return planned
+    def _row_plan(self, index: int, stage: PlanStage) -> Step:
+        assert isinstance(self.loaded, LoadedKernels)
+        row_bytes = {name: self._row_bytes(name, axes) for name, axes in stage.row_axes.items()}
+        ports = (name for name in row_bytes if name in self.ports)
+        return InChunks(
+            size=self.loaded.chunk_sizes[index],
+            executor=self.loaded.executors[index],
+            stage=stage,
+            rows=self._rows(stage),
+            shapes=self.shapes,
+            places=self.places,
+            row_bytes=row_bytes,
+            last_chunks={name: self._reserved(stage.row_classes[-1] * row_bytes[name]) for name in ports},
+        )
 
-    def _chunks(self, stage: PlanStage) -> list[tuple[int, int, int]]:
-        """For each: its first row, its rows, and those rounded up."""
+    def _rows(self, stage: PlanStage) -> int:
         name, axes = next(iter(stage.row_axes.items()))
-        total, classes = math.prod(self.shapes[name][:axes]), stage.row_classes
-        counts = {first: min(classes[-1], total - first) for first in range(0, total, classes[-1])}
-        return [(first, rows, classes[bisect_left(classes, rows)]) for first, rows in counts.items()]
+        return math.prod(self.shapes[name][:axes])
 
     def _row_bytes(self, name: str, axes: int) -> int:
         return math.prod(self.shapes[name][axes:]) * self.item_bytes[name]

@@ -10,7 +10,7 @@ from ..schema.model import LENGTH_INPUT
 from ..system import cuda
 from ..system.backend import Backend
 from .compatibility import load_refusal
-from .executor import Executor
+from .executor import Executor, SpareContexts
 from .kernel_file import read_kernels
 from .loaded_program import LoadedKernels, LoadedProgram
 from .plan import Plan
@@ -30,7 +30,7 @@ class Selection:
         self._plan, self._backend, self._gpu = plan, backend, gpu
         self._routes: dict[Shapes, Route] = {}
         self._buckets: dict[int, LoadedProgram] = {}
-        self.why_no_kernels = ""
+        self.why_no_kernels, self._spare = "", SpareContexts()
         self.signature = plan.info.signature if plan.info else signature_of(self._plain_executor)
         self.kernels = self._load_kernels(plan.kernels) if plan.kernels else None
         self.main = self.kernels or self._whole(self._plain_executor)
@@ -61,7 +61,9 @@ class Selection:
 
     def _load(self, content: bytes, *, capturable: bool, specialises: bool = True) -> Executor:
         try:
-            return Executor(self._backend, self._gpu, content, capturable=capturable, specialises=specialises)
+            return Executor(
+                self._backend, self._gpu, content, self._spare, capturable=capturable, specialises=specialises
+            )
         except Error as error:
             raise Error(f"{error}. {load_refusal(self._plan.info, self._backend, self._gpu)}") from error
 

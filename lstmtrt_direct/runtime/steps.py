@@ -35,11 +35,10 @@ class InPlace:
     executor: Executor
     shapes: NamedShapes
     places: Sequence[tuple[str, Place]]
-    recurs: bool = False  # the shapes are one of a few
 
     def __call__(self, table: Sequence[int], call: Call) -> None:
         addresses = [(name, table[at] + offset) for name, (at, offset) in self.places]
-        self.executor.enqueue(self.shapes, addresses, call, recurs=self.recurs)
+        self.executor.enqueue(self.shapes, addresses, call)
 
 
 @dataclass(frozen=True, slots=True)

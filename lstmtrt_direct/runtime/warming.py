@@ -1,15 +1,15 @@
 """Meets in advance whatever would stall a later call: compiling, allocating, and shapes that are new to TensorRT."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..system import cuda
-from .program import PlanStage
-from .routes import Route, evaluator
-from .scratch import Call, aligned
+from .chunking import InChunks
+from .routes import Route
+from .scratch import Call
 from .session import Session
 
 
@@ -18,15 +18,22 @@ def warm_up(session: Session, bucket_axis: str | None, bucket_lengths: Sequence[
     _, usual, largest = ({axis: sizes[point] for axis, sizes in ranges.items()} for point in range(3))
     buckets = [{**usual, bucket_axis: length} for length in bucket_lengths if bucket_axis and not selection.kernels]
     with session.idle() as call:
-        for sizes in (largest, *buckets, usual):
+        for sizes in (largest, *buckets):
             _run_on_zeros(session, selection.route_for(sizes), call)
-        stages = enumerate(selection.main.program.stages)
-        last_chunks = sum(
-            _meet_row_classes(session, index, stage, usual, call)
-            for index, stage in stages
-            if isinstance(stage, PlanStage) and stage.row_axes
-        )
-        call.tensors.reserve(selection.route_for(largest).scratch_bytes + last_chunks, call.stream)
+        route = selection.route_for(usual)
+        for step in route.steps:
+            if isinstance(step, InChunks):
+                _meet_chunk_sizes(session, route, step, call)
+        _run_on_zeros(session, route, call)
+
+
+def _meet_chunk_sizes(session: Session, route: Route, step: InChunks, call: Call) -> None:
+    """It ends at the best size for the route."""
+    costs = step.size.costs(step.rows)
+    for _, size in sorted(zip(costs, step.size.classes), reverse=True):
+        step.size.start_with(size)
+        _run_on_zeros(session, replace(route, steps=[replace(step, rows=1)]), call)
+    step.size.start_with(size)
 
 
 def _run_on_zeros(session: Session, route: Route, call: Call) -> None:
@@ -39,22 +46,3 @@ def _run_on_zeros(session: Session, route: Route, call: Call) -> None:
     for step in route.steps * 2:
         step(table, call)
     cuda.checked(cuda.driver().cuStreamSynchronize(call.stream))
-
-
-def _meet_row_classes(session: Session, index: int, stage: PlanStage, sizes: Mapping[str, int], call: Call) -> int:
-    """Gives the bytes that a chunk of the caller's arrays can take in scratch memory."""
-    loaded, size = session.selection.main, evaluator(sizes)
-    buffers = {name: loaded.program.buffers[name] for name in stage.buffers()}
-    shapes = {name: tuple(map(size, buffer.shape)) for name, buffer in buffers.items()}
-    largest = {
-        name: aligned(
-            math.prod(stage.shape_with(stage.row_classes[-1], name, shape)) * np.dtype(buffers[name].dtype).itemsize
-        )
-        for name, shape in shapes.items()
-    }
-    starts = accumulate(largest.values(), initial=call.tensors.reserve(sum(largest.values()), call.stream))
-    addresses = list(zip(largest, starts))
-    for rows in stage.row_classes:
-        named = tuple((name, stage.shape_with(rows, name, shapes[name])) for name in stage.inputs)
-        loaded.executors[index].enqueue(named, addresses, call, recurs=True)
-    return sum(size for name, size in largest.items() if name in session.dtypes)

@@ -10,6 +10,9 @@ import lstmtrt_direct as lt
 from lstmtrt_direct.build.partition import segments
 from lstmtrt_direct.check.comparison.errors import TOLERANCES
 from lstmtrt_direct.runtime import loaded_program
+from lstmtrt_direct.runtime.chunking import ChunkSize
+from lstmtrt_direct.runtime.program import ROW_CLASSES, PlanStage
+from lstmtrt_direct.runtime.scratch import Call
 from tests.models import classifier, random_stacks, stack_model, tagger
 from tests.support import assert_matches
 
@@ -149,15 +152,27 @@ def test_cells_that_do_not_fit_together_run_one_after_another(mock):
     assert len(mock.calls("kernel")) == 2
 
 
-def test_after_a_warm_up_tensorrt_sees_no_change_of_shape_and_nothing_is_allocated(mock):
+def test_after_a_warm_up_tensorrt_meets_no_new_shape_and_nothing_is_allocated(mock):
     engine = lt.build_engine(classifier(136), shapes={"batch": (1, 2, 9), "time": (1, 4, 12)})
     engine.warm_up()
     met, inputs = set(mock.calls("shape")), [mock.library.array(draw(b, t, 5)) for b in (1, 5, 9) for t in (1, 7, 12)]
     mock.log.clear()
     for x in inputs:
         engine(x)
-    assert met and not mock.calls("shape")
+    assert met and set(mock.calls("shape")) <= met
     assert len(mock.calls("cuMemAlloc")) == len(inputs)  # the results
+
+
+def test_the_chunk_size_follows_the_traffic_but_not_each_call():
+    stage = PlanStage(plan="", inputs=(), outputs=(), row_classes=ROW_CLASSES, row_cost=2_000_000)
+    size, rng = ChunkSize(stage, 132), np.random.default_rng(0)
+
+    def chosen(calls):
+        return [size.choose(size.costs(rows), Call()) for rows in calls]
+
+    assert np.count_nonzero(np.diff(chosen(rng.integers(1, 17, 300) * rng.integers(10, 200, 300)))) <= 12
+    assert chosen([30_000] * 5)[-1] >= 6144
+    assert chosen([20] * 100)[-1] == 64
 
 
 def test_device_arrays_are_used_in_place_unless_tensorrt_needs_them_aligned(mock):
@@ -180,9 +195,14 @@ def test_a_captured_call_outlives_calls_of_other_shapes(mock, options):
     x[...] = draw(3, 4, 5, seed=1)
     mock.cuGraphLaunch(graph, stream)
     assert_matches(y, lt.reference(model)(np.asarray(x)))
-    mock.cuStreamBeginCapture(stream, None)
+
+
+def test_a_capture_needs_a_call_before_it(mock):
+    engine = lt.build_engine(classifier(136))
+    engine.summary()
+    mock.cuStreamBeginCapture(mock.library.stream, None)
     with pytest.raises(lt.Error, match="call it once with inputs of these shapes just before"):
-        engine(mock.library.array(draw(60, 4 if options else 9, 5)))
+        engine(mock.library.array(draw(3, 4, 5)))
 
 
 def test_a_capture_refuses_an_input_from_the_host(mock):

@@ -11,12 +11,15 @@ from ...runtime.signature import Range
 from ...schema import Dim, Graph, Model, Node, Port, dims, ops
 from ...schema.base import DType, size_names
 from ...schema.model import Output
+from ...schema.sizes import Sizes
 from ..spec import BuildSpec
 from .rows import ROWS, over_rows
 
 # Above this many nodes that compute, launching them one by one takes longer than copying for a CUDA graph.
 _MOST_DIRECT_NODES = 8
 _MOST_COPIED_ENTRIES = 1 << 20
+_COST_OF_A_WEIGHT = {"fp16": 1, "tf32": 2, "fp32": 6}
+_COST_OF_AN_ENTRY = 100  # that passes through memory
 _SAMPLED_SIZES = 64
 _FREE_OF_COST = (ops.Constant, ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast, ops.Cast)
 
@@ -35,6 +38,7 @@ class Segment:
             "outputs": tuple(output.name for output in self.spec.model.outputs),
             "row_axes": self.row_axes,
             "row_classes": self.row_classes,
+            "row_cost": _row_cost(self.spec) if self.row_axes else 0,
             "uses_graph": self.uses_graph,
         }
 
@@ -75,6 +79,19 @@ def segment_of(
     shapes = [buffers[name].shape for name, _ in (*inputs, *outputs)]
     uses_graph = any(map(has_loop, nodes)) or _is_launch_bound(nodes, shapes)
     return Segment(spec_of(_with_open_axes(graph, whole), spec.ranges), uses_graph, {})
+
+
+def _row_cost(spec: BuildSpec) -> int:
+    graph = spec.model.graph
+    types = graph.infer(Sizes())
+
+    def entries(value: int) -> int:
+        return dims.fixed(dims.substitute(dims.product(types[value].shape), {str(ROWS): 1}))
+
+    computing = [node for node in graph.nodes if not isinstance(node.op, _FREE_OF_COST)]
+    weights = sum(entries(node.inputs[1]) for node in computing if isinstance(node.op, ops.MatMul))
+    written = sum(entries(node.outputs[0]) for node in computing)
+    return weights * _COST_OF_A_WEIGHT[spec.options.precision] + written * _COST_OF_AN_ENTRY
 
 
 def _declared(buffer: Buffer) -> DType:
