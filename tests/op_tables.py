@@ -1,6 +1,6 @@
-"""A pytest plugin that fails the run unless its tests have used every entry of the readers' tables.
+"""A pytest plugin that fails the run unless its tests have used every translation in the readers' tables.
 
-`tests/run` loads it when it is given no arguments.
+Names that share one function or class count as one entry. `tests/run` loads this when it is given no arguments.
 """
 
 from collections.abc import Mapping
@@ -21,10 +21,15 @@ entries = set()
 class Watched(Mapping):
     def __init__(self, reader, table):
         self._reader, self._table = reader, table
+        firsts = {}
+        self._first_names = {
+            name: firsts.setdefault(id(getattr(entry, "handler", entry)), name) for name, entry in table.items()
+        }
+        entries.update((reader, name) for name in firsts.values())
 
     def __getitem__(self, name):
         entry = self._table[name]
-        used.add((self._reader, name))
+        used.add((self._reader, self._first_names.get(name, name)))
         return entry
 
     def __contains__(self, name):
@@ -41,9 +46,7 @@ def pytest_collection_finish():
     """Under xdist, the workers collect and the controller does not."""
     for reader, (attribute, paths) in TABLES.items():
         for module in (import_module(f"lstmtrt_direct.readers.{path}") for path in paths):
-            table = getattr(module, attribute)
-            entries.update((reader, name) for name in table)
-            setattr(module, attribute, Watched(reader, table))
+            setattr(module, attribute, Watched(reader, getattr(module, attribute)))
 
 
 @pytest.hookimpl(optionalhook=True)
