@@ -1,9 +1,9 @@
 """An engine's life on the GPU: takes the caller's arrays, and keeps calls in order."""
 
 import math
-import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -55,12 +55,8 @@ class Session:
         self._pinned = [Scratch(cuda.PinnedMemory) for _ in self.dtypes]
         self._staged = [Scratch() for _ in self.dtypes]
         self._record = cuda.driver().cuEventRecord
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        """CUDA does not promise that freeing memory waits for the kernels that use it."""
-        if "_record" in vars(self) and not is_finalizing():
-            with self._on_gpu:
-                cuda.driver().cuEventSynchronize(self._finished.handle)
+        owned = (self.selection, self._call, self._captured_calls, self._pinned, self._staged)
+        weakref.finalize(self, _release_when_finished, self.gpu.index, self._finished, owned).atexit = False
 
     def run(self, inputs: Sequence[Any], state: CarriedState) -> list[Any]:
         """The GPU idles until the launch, so whatever can wait comes after it."""
@@ -175,6 +171,12 @@ class Session:
             views.append(cuda.host_view(pinned, route.shapes[index], dtype))
         cuda.checked(cuda.driver().cuStreamSynchronize(stream))
         return [view.astype(port.dtype) for view, port in zip(views, self._user_outputs)]
+
+
+def _release_when_finished(gpu: int, finished: cuda.Owned, owned: object) -> None:
+    """Freeing memory need not wait for the GPU. Held here, `owned` also goes in order if the session was in a cycle."""
+    with cuda.on_gpu(gpu):
+        cuda.driver().cuEventSynchronize(finished.handle)
 
 
 def _size(route: Route, index: int, dtype: str) -> int:

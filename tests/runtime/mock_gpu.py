@@ -88,6 +88,7 @@ class Driver:
         return OK, block.ctypes.data
 
     def cuMemFree(self, address):
+        self.log.append(("cuMemFree", address))
         del self.allocations[address]
 
     cuMemAllocHost, cuMemFreeHost = cuMemAlloc, cuMemFree

@@ -1,5 +1,6 @@
 """Engines that are cut at their recurrent layers."""
 
+import gc
 import json
 import threading
 
@@ -222,3 +223,14 @@ def test_each_threads_own_default_stream_waits_for_the_others(mock):
     (thread := threading.Thread(target=engine, args=(x,))).start()
     thread.join()
     assert len(mock.calls("cuStreamWaitEvent")) == 2
+
+
+def test_an_engine_in_a_cycle_waits_for_its_last_call_before_it_frees_anything(mock):
+    engine = lt.build_engine(classifier(136))
+    engine(draw(2, 3, 5))
+    engine.cycle = engine
+    mock.log.clear()
+    del engine
+    gc.collect()
+    releases = [name for name, *_ in mock.log if name.endswith(("Synchronize", "EventDestroy", "Free"))]
+    assert releases[0] == "cuEventSynchronize" and {"cuEventDestroy", "cuMemFree"} <= set(releases)
