@@ -55,7 +55,7 @@ class Trial:
 
     @cached_property
     def reference(self) -> Stacked:
-        state, results = self.zero_state(), []
+        state, results = self.zero_state(), list[list[NDArray]]()
         for call in self.calls:
             earlier = (outputs for other, outputs in zip(self.calls, results) if all(map(np.array_equal, call, other)))
             outputs = (None if state else next(earlier, None)) or run_graph(self.graph, [*call, *state])

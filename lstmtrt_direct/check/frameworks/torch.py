@@ -89,7 +89,7 @@ class TorchRunner(SourceRunner):
 
     def _run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
         device, dtype = (torch.device("cpu"), torch.float32) if self._portable else self._placement()
-        results = []
+        results: list[list[Any]] = []
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")  # about the model's own style, which is not what is being checked

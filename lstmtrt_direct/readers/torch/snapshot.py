@@ -153,7 +153,7 @@ def _parts_of(item: Any) -> Iterable[Any]:
     """What an object refers to for good."""
     kind = type(item)
     if issubclass(kind, tuple):
-        return item[:_MOST_ENTRIES]
+        return tuple(item)[:_MOST_ENTRIES]
     if issubclass(kind, type):
         return item.__bases__ if is_users(item) else ()
     if kind is partial:

@@ -86,9 +86,5 @@ def test_methods(function):
     check(Function(function), (floats(2, 4, 6),))
 
 
-def negated(x):
-    return torch.negative(x)
-
-
-def test_a_name_that_only_a_script_keeps():
-    check(negated, (floats(2, 4, 6),), front_end="script")
+def test_a_name_that_only_its_in_place_form_keeps():
+    check(Function(lambda x: x.clone().negative_()), (floats(2, 4, 6),))
