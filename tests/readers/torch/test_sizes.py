@@ -118,8 +118,10 @@ def test_axes_are_named_without_a_recurrent_layer(module, shape, expected):
 
 def test_a_loop_over_the_batch_is_not_taken_for_time():
     def forward(rnn, x):
-        y = rnn(x)[0]
-        return torch.stack([y[row] / y[row].abs().max() for row in range(len(y))])
+        y, rows = rnn(x)[0], []
+        for row in range(len(y)):
+            rows.append(y[row] / y[row].abs().max())
+        return torch.stack(rows)
 
     model = check(randomized(Function(forward, nn.GRU(6, 2, batch_first=True))), *CALLS[:2])
     assert model.open_axes == ("batch", "time")
