@@ -142,7 +142,7 @@ def _receive(net: Network, port: Port, tensor: Any) -> Value:
     value = net.receive(tensor, port.type)
     if -1 in tuple(tensor.shape):  # a reshape has TensorRT check the sizes that are not known yet
         value = value.apply(ops.Reshape(shape=port.shape))
-    stays = value.kind != "float" or (net.uses_halves and net.dtype(value) == "float16")
+    stays = value.kind != "float" or (net.uses_fp16 and net.dtype(value) == "float16")
     return value if stays else net.retyped(value, "float32")
 
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-_LONGEST_BYTES = 120
+_MAX_BYTES = 120
 _SUFFIX = re.compile(
     r"(\.(py:.*|h5|hdf5|weights|keras|pt|pth|pt2|bin|safetensors|pb|pbtxt|ckpt|meta|index|data-\d+-of-\d+|plan|engine))+$",
     re.IGNORECASE,
@@ -31,4 +31,4 @@ def default_name(source: str) -> str:
 def safe_name(name: str) -> str:
     """One visible part of a path, whatever `name` holds."""
     safe = re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", name)).strip("._-")
-    return safe.encode()[:_LONGEST_BYTES].decode(errors="ignore") or "model"
+    return safe.encode()[:_MAX_BYTES].decode(errors="ignore") or "model"

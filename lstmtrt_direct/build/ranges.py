@@ -22,7 +22,7 @@ def is_time(axis: str) -> bool:
 def settle_ranges(
     model: Model, examples: Sequence[NDArray] | None, shapes: Mapping[str, Any] | None
 ) -> dict[str, Range]:
-    """A range for every open axis."""
+    """A range for every dynamic axis."""
     signature = Signature.of(model)
     ranges: dict[str, Range] = {}
     if examples is not None:
@@ -69,7 +69,7 @@ def size_range(key: str, given: Any) -> Range:
 
 
 def _input_ranges(model: Model, port: Port, given: Any) -> Iterator[tuple[str, Range]]:
-    """An input's entry is one shape, or three: the least, the most usual and the greatest."""
+    """An input's entry is one shape, or three: min, opt and max."""
     entries: list[Any] = list(given) if isinstance(given, tuple | list) else [None]
     three_shapes = len(entries) == 3 and all(isinstance(entry, tuple | list) for entry in entries)
     shapes = entries if three_shapes else [entries] * 3
@@ -91,8 +91,8 @@ def _check_fixed_role(model: Model, key: str, given: Any) -> None:
         if low == high and any(port.shape[axis] == low for port, axis in fixed):
             return
     raise Error(
-        f"shapes has {key!r}: {given!r}, but the model has no open axis or input of that name. "
-        f"Its open axes are {list(model.open_axes)}, and its inputs {[port.name for port in model.inputs]}"
+        f"shapes has {key!r}: {given!r}, but the model has no dynamic axis or input of that name. "
+        f"Its dynamic axes are {list(model.open_axes)}, and its inputs {[port.name for port in model.inputs]}"
         + "".join(f"; {_fixed_axis(model, port, axis)}" for port, axis in fixed)
     )
 
@@ -115,7 +115,7 @@ def _default_range(model: Model, axis: str, conditions: Sequence[Condition]) -> 
 
 
 def _check_conditions(ranges: Mapping[str, Range], conditions: Sequence[Condition]) -> None:
-    """TensorRT needs the least, the usual and the greatest sizes to work. Runners check the others on each call."""
+    """TensorRT needs the min, opt and max sizes to work. Runners check the others on each call."""
     for point, condition in itertools.product(range(3), conditions):
         sizes = {axis: ranges[axis][point] for axis in dims.names(condition.left, condition.right)}
         if condition.holds(sizes) is False:

@@ -46,7 +46,7 @@ class BuildSpec:
         return {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
 
     def sizes_at(self, point: int) -> dict[str, int]:
-        """0 for the least sizes, 1 for the most usual and 2 for the greatest."""
+        """0 for the min sizes, 1 for opt and 2 for max."""
         return {axis: sizes[point] for axis, sizes in self.ranges.items()}
 
     def define(self, builder: Any, *, tuned: bool = True) -> Network:

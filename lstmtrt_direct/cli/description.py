@@ -161,7 +161,7 @@ def _equations(cell: Cell) -> Data:
     features = {
         "activation": str(cell.activation),
         "gate_activation": None if cell.kind == "rnn" else str(cell.gate_activation),
-        "reset": ("after the product" if cell.reset_after else "before the product") if cell.kind == "gru" else None,
+        "reset": ("after the GEMM" if cell.reset_after else "before the GEMM") if cell.kind == "gru" else None,
         "peepholes": cell.peepholes is not None,
         "layer_norm": cell.norm is not None,
         "projection": None if cell.projection is None else cell.output_size,

@@ -23,7 +23,7 @@ _ASKS_FOR_SETTINGS = re.compile(
     r"\bfacts?\b|(in|out)puts=|dropout=|example_inputs|--(set|input|output|example|io)\b|register_"
 )
 _MOST_PASSED_OVER = 40  # a folder of data may hold thousands
-_LONGEST_NOTE = 400
+_MAX_NOTE_LENGTH = 400
 
 
 def summarise(outcomes: Sequence[Outcome], listing: Listing, folder: Path) -> Result:
@@ -82,5 +82,5 @@ def _account(outcome: Outcome) -> str:
         *(("Assumed", each) for each in outcome.assumptions),
         *(("Unused", each) for each in outcome.unused),
     ]
-    lines = (f"{kind}: {note[:_LONGEST_NOTE]}{'...' * (len(note) > _LONGEST_NOTE)}" for kind, note in notes)
+    lines = (f"{kind}: {note[:_MAX_NOTE_LENGTH]}{'...' * (len(note) > _MAX_NOTE_LENGTH)}" for kind, note in notes)
     return "\n".join([outcome.detail, *lines])

@@ -35,4 +35,4 @@ def _input(net: Network, port: Port, is_half: bool) -> Value:
         if not isinstance(size, int):
             tensor.set_dimension_name(axis, str(size))
     value = net.receive(tensor, port.type)
-    return net.widened(value) if is_half and not net.uses_halves else value
+    return net.widened(value) if is_half and not net.uses_fp16 else value

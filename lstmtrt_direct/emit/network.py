@@ -17,7 +17,7 @@ from ..schema.dims import Dim
 from ..schema.op import Op
 from ..schema.sizes import Sizes
 from ..system.backend import Backend
-from .halves import GREATEST_HALF, fits_half, largest_finite
+from .fp16 import FP16_MAX, fits_fp16, largest_finite
 from .options import EmitOptions
 from .shape_tensors import ShapeTensors
 
@@ -25,7 +25,7 @@ OpT = TypeVar("OpT", bound=ops.PlainOp)
 Emitter = Callable[["Network", OpT, Sequence[Value], TensorType], Value]
 EMITTERS: dict[type[Op], Emitter[Any]] = {}
 
-_LONGEST_AXIS = 2**29
+_MAX_AXIS_SIZE = 2**29
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Broadcast)
 
 
@@ -41,14 +41,14 @@ def emits(op_type: type[OpT]) -> Callable[[Emitter[OpT]], Emitter[OpT]]:
 
 
 class Network(Builder):
-    """In fp16, the operands of products are halves. Other ops work in the widest type among their inputs."""
+    """In FP16, the operands of GEMMs are float16. Other ops work in the widest type among their inputs."""
 
     def __init__(self, backend: Backend, definition: Any, options: EmitOptions) -> None:
         super().__init__()
         self.sizes = Sizes()
         self.backend, self.trt, self.definition, self.options = backend, backend.trt, definition, options
-        # A weakly typed network is written in float32, and TensorRT chooses where to use halves.
-        self.uses_halves = options.precision == "fp16" and backend.is_strongly_typed(definition)
+        # A weakly typed network is written in float32, and TensorRT chooses where to use FP16.
+        self.uses_fp16 = options.precision == "fp16" and backend.is_strongly_typed(definition)
         self.splits_products = options.precision == "fp32" and backend.always_uses_tf32 and bool(options.split_type)
         self.tunes_loops = options.tuned_for is not None and backend.picks_kernels_untimed
         self.capturable = True  # until a loop's length is decided at run time
@@ -61,7 +61,7 @@ class Network(Builder):
     # Values and tensors
 
     def receive(self, tensor: Any, type_: TensorType) -> Value:
-        """A value for an input tensor, from whose shape the open axes can then be read."""
+        """A value for an input tensor, from whose shape the dynamic axes can then be read."""
         self._shapes.note_input(tensor, type_.shape)
         value = self.wrap(tensor, type_)
         return self.retyped(value, "int32") if type_.kind == "int" else value
@@ -92,7 +92,7 @@ class Network(Builder):
         if values[0].kind != "float":
             return STORED_TYPE[values[0].kind]
         computed = {self._dtypes[value.id] for value in values if value.array is None}
-        narrow = computed == {"float16"} and all(fits_half(value.array) for value in values if value.array is not None)
+        narrow = computed == {"float16"} and all(fits_fp16(value.array) for value in values if value.array is not None)
         return "float16" if narrow else "float32"
 
     def tensor(self, value: Value, dtype: str | None = None) -> Any:
@@ -119,29 +119,25 @@ class Network(Builder):
         return value | value if value.kind == "bool" else value.binary("max", value)
 
     def widened(self, value: Value) -> Value:
-        """In float32, for sums and other arithmetic that halves would spoil."""
+        """In float32, for sums and other arithmetic that would lose too much in FP16."""
         return self.retyped(value, "float32") if self.dtype(value) == "float16" else value
 
     @property
     def product_type(self) -> str:
-        return "float16" if self.uses_halves else "float32"
+        return "float16" if self.uses_fp16 else "float32"
 
     @contextmanager
-    def without_halves(self) -> Iterator[None]:
+    def without_fp16(self) -> Iterator[None]:
         """The products made in this block are those of precision="tf32", if it is "fp16"."""
-        before, self.uses_halves = self.uses_halves, False
+        before, self.uses_fp16 = self.uses_fp16, False
         try:
             yield
         finally:
-            self.uses_halves = before
+            self.uses_fp16 = before
 
     def check_weights(self, weights: NDArray | None) -> None:
-        """For the weights of a product, which in fp16 become halves under either kind of typing."""
-        if (
-            self.options.precision == "fp16"
-            and weights is not None
-            and (largest := largest_finite(weights)) > GREATEST_HALF
-        ):
+        """For the weights of a GEMM, which in FP16 become float16 under either kind of typing."""
+        if self.options.precision == "fp16" and weights is not None and (largest := largest_finite(weights)) > FP16_MAX:
             raise Error(
                 f"a weight of {largest:.3g} overflows fp16, which ends at 65504; use precision='tf32' or 'fp32'"
             )
@@ -160,7 +156,7 @@ class Network(Builder):
 
     def largest(self, size: Dim) -> int:
         """A bound on the size, for every shape that the network may be given."""
-        return int(min(dims.bounds(size, self.options.largest_sizes)[1], _LONGEST_AXIS))
+        return int(min(dims.bounds(size, self.options.largest_sizes)[1], _MAX_AXIS_SIZE))
 
     def shape_tensor(self, *shape: Dim) -> Any:
         return self._shapes.of(*shape)

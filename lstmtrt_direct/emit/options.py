@@ -16,6 +16,6 @@ class EmitOptions:
     early_exit: bool = False
     # The type through which `splitting` rounds an operand. None for GPUs that have no TF32.
     split_type: SplitType | None = "bfloat16"
-    # Given the open axes' usual sizes, loops get layouts that are quicker, and on which a rare build fails.
+    # Given the dynamic axes' opt sizes, loops get layouts that are quicker, and on which a rare build fails.
     tuned_for: Mapping[str, int] | None = None
     largest_sizes: Mapping[str, int] | None = None  # of the dynamic axes, where their ranges are known

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..schema import Value
 from ..schema.base import NDArray
-from .halves import GREATEST_HALF
+from .fp16 import FP16_MAX
 from .network import Network
 
 PARTS = 3
@@ -30,7 +30,7 @@ def _high(net: Network, x: Value) -> Value:
     if x.array is not None:
         return net.constant(_truncated(x.array))
     if net.options.split_type == "float16":  # what lies beyond its range is left to the low part
-        within = x.binary("min", GREATEST_HALF).binary("max", -GREATEST_HALF)
+        within = x.binary("min", FP16_MAX).binary("max", -FP16_MAX)
         return net.retyped(net.retyped(within, "float16"), "float32")
     return net.retyped(net.retyped(x, "bfloat16"), "float32")
 

@@ -1,4 +1,4 @@
-"""Rewrites a model with an open time axis as one of a fixed, longer length, with the real length as an input."""
+"""Rewrites a model with a dynamic time axis as one of a fixed, longer length, with the real length as an input."""
 
 from .._errors import Unsupported
 from ..schema import Builder, Model, dims

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _NEUTRAL = {"sum": 0, "mean": 0, "prod": 1, "max": -math.inf, "min": math.inf}
 _LARGEST_INT = 2**31 - 1
-_LONGEST_TRIAL = 98  # of a padded size that is itself dynamic
+_MAX_TRIAL_LENGTH = 98  # of a padded size that is itself dynamic
 
 
 @dataclass(frozen=True)
@@ -221,7 +221,7 @@ class Padder:
             usual = {name: self.builder.sizes.example(self._full(dims.symbol(name))) or 2 for name in dims.names(size)}
             for name in usual.keys() & self.padded.keys():
                 is_fixed = isinstance(bound := self.padded[name], int)
-                lengths = range(1, 1 + (dims.fixed(bound) if is_fixed else _LONGEST_TRIAL))
+                lengths = range(1, 1 + (dims.fixed(bound) if is_fixed else _MAX_TRIAL_LENGTH))
                 trials = [dims.fixed(dims.substitute(size, usual | {name: n})) for n in lengths]
                 if trials[-1] < max(*trials, 1) or not (is_fixed or trials == sorted(trials)):
                     raise self.refusal(f"the size {size} does not grow with it")

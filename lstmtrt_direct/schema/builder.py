@@ -30,7 +30,7 @@ _OPENED = itertools.count(1)
 class Builder:
     """Adds nodes one by one, checking types as it goes and folding ops on constants.
 
-    Axes left open get names, which ops then merge or fix as they require (see `Sizes`).
+    Axes left dynamic get names, which ops then merge or fix as they require (see `Sizes`).
     """
 
     def __init__(self, parent: Builder | None = None) -> None:
@@ -229,7 +229,7 @@ class Builder:
 
 
 def _time_of_one_row(step: Graph) -> Dim | None:
-    """If a loop's step runs a single row over an open axis, then that is time, and the loop runs over the batch."""
+    """If a loop's step runs a single row over a dynamic axis, then that is time, and the loop runs over the batch."""
     types = step.infer(Sizes())
     for node in step.nodes:
         inputs = [types[value] for value in node.inputs]

@@ -133,7 +133,7 @@ def symbol(name: str) -> Symbolic:
 
 def fixed(dim: Dim) -> int:
     if isinstance(dim, Symbolic):
-        raise Error(f"the size {dim} is open, but a number is needed here")
+        raise Error(f"the size {dim} is dynamic, but a number is needed here")
     return dim
 
 

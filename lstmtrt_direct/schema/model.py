@@ -13,7 +13,7 @@ from .sizes import Condition, Sizes
 
 # The input through which a model that is padded to a bucket learns the real length.
 LENGTH_INPUT = "lstmtrt_length"
-_LONGEST_SHOWN_SIZE = 40
+_MAX_SIZE_TEXT = 40
 
 
 class Output(Frozen):
@@ -89,7 +89,7 @@ class Model(Frozen, metaclass=_ListsPublicMembers):
         )
 
     def all_conditions(self) -> tuple[Condition, ...]:
-        """The reader's conditions on the open axes, and those that the ops imply."""
+        """The reader's conditions on the dynamic axes, and those that the ops imply."""
         sizes = Sizes()
         sizes.conditions = {(each.left - each.right, each.relation): each for each in self.conditions}
         self.graph.infer(sizes)
@@ -141,7 +141,7 @@ class Model(Frozen, metaclass=_ListsPublicMembers):
 def _described(port: Port) -> str:
     """A size that has been through many layers is too long to read, and is shown as f(time)."""
     sizes = [
-        str(size) if len(str(size)) <= _LONGEST_SHOWN_SIZE else f"f({', '.join(sorted(dims.names(size)))})"
+        str(size) if len(str(size)) <= _MAX_SIZE_TEXT else f"f({', '.join(sorted(dims.names(size)))})"
         for size in port.shape
     ]
     return f"{port.name}: {port.dtype}[{', '.join(sizes)}]"

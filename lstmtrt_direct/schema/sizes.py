@@ -67,7 +67,7 @@ class Sizes:
         return b if isinstance(b, int) else self.resolve(a)
 
     def broadcast(self, *shapes: Shape) -> Shape:
-        """NumPy's rule. An open axis stretches only if the example shows it as 1, which then fixes it."""
+        """NumPy's rule. A dynamic axis stretches only if the example shows it as 1, which then fixes it."""
         rank = max(map(len, shapes))
         result: list[Dim] = [1] * rank
         for shape in shapes:
@@ -107,7 +107,7 @@ class Sizes:
         return answer
 
     def fix(self, dim: Dim, reason: str) -> int:
-        """The example's value of a size that has to be a plain number. Its axes are no longer open."""
+        """The example's value of a size that has to be a plain number. Its axes are no longer dynamic."""
         dim = self.resolve(dim)
         value = self.example(dim)
         if value is None:

@@ -186,7 +186,7 @@ def test_shapes_are_parsed(given, expected):
         ("build sensor.h5 -o a.plan --precision int8", "'fp32', 'tf32' or 'fp16'"),
         ("build sensor.h5 -o a.plan --shape batch=1:8", "MIN:OPT:MAX"),
         ("build sensor.h5 -o a.plan --shape batch=8:4:2", "rising order"),
-        ("build sensor.h5 -o a.plan --shape rows=8", "no open axis or input of that name"),
+        ("build sensor.h5 -o a.plan --shape rows=8", "no dynamic axis or input of that name"),
         ("build sensor.h5 -o a.plan --buckets some", "on, off or lengths"),
         ("build sensor.h5 -o .", "it is a folder"),
         ("build sensor.h5 -o a.plan --io sensor.io.npz --shape batch=1", "--no-verify saves it"),

@@ -137,7 +137,7 @@ def test_fixed_shapes(settings, on, options):
 
 @pytest.mark.parametrize(("on", "options"), LOOPS)
 @pytest.mark.parametrize("search", SEARCHES)
-def test_halves_change_few_rows(search, on, options):
+def test_fp16_changes_few_rows(search, on, options):
     model, inputs = attention_decoder(**SEARCHES[search]), (sources(200), limit_of(MAX_LENGTH))
     ids = make_runner(on, model, inputs, precision="fp16", **options)(*inputs)[0]
     assert (ids == lt.reference(model)(*inputs)[0]).reshape(200, -1).all(1).mean() >= 0.9

@@ -80,7 +80,7 @@ def test_the_layouts_for_a_batch_of_one(kind, hidden, precision, tolerance, on):
     assert_matches(loop_runner(on, model, precision=precision)(*xs), lt.reference(model)(*xs), tolerance)
 
 
-@pytest.mark.parametrize(("batch", "hidden", "has_halves"), [(1, 32, False), (2, 32, True), (1, 128, True)])
-def test_only_a_tiny_loop_does_without_halves(batch, hidden, has_halves):
+@pytest.mark.parametrize(("batch", "hidden", "has_fp16"), [(1, 32, False), (2, 32, True), (1, 128, True)])
+def test_only_a_tiny_loop_does_without_fp16(batch, hidden, has_fp16):
     runner = simulate(stack_model(hidden=hidden), shapes={"batch": batch, "time": 4}, precision="fp16")
-    assert any(weights.dtype == np.float16 for weights in runner._simulated.net.weights) == has_halves
+    assert any(weights.dtype == np.float16 for weights in runner._simulated.net.weights) == has_fp16

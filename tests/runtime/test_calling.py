@@ -60,7 +60,7 @@ def test_ranges(example, shapes, batch, time):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"shapes": {"width": 3}}, r"no open axis or input of that name.*\['batch', 'time'\]"),
+        ({"shapes": {"width": 3}}, r"no dynamic axis or input of that name.*\['batch', 'time'\]"),
         ({"shapes": {"batch": (4, 2, 8)}}, "rising order"),
         ({"shapes": {"x": (3, 4)}}, r"give one shape like \(batch, time, 5\)"),
         ({"shapes": {"x": (3, 4, 6)}}, "axis 2 of 'x', fixed at 5"),

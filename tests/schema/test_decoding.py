@@ -196,5 +196,5 @@ def test_refusals(models, changes, message):
 
 
 def test_a_step_that_is_no_step_is_refused(models):
-    with pytest.raises(lt.Error, match="shares no open batch axis"):
+    with pytest.raises(lt.Error, match="shares no dynamic batch axis"):
         lt.decoder(models["encoder"], models["encoder"], **SEARCH, states=[])

@@ -17,7 +17,7 @@ _NEARBY = 12
 _BESIDE_AN_END = 8
 # What a trial at the end of a range may take, unless the usual sizes take more.
 _MOST_ENTRIES = 1 << 24
-_LONGEST_LOOP = 2048
+_MAX_STEPS = 2048
 
 
 def is_batch(axis: str) -> bool:
@@ -47,7 +47,7 @@ def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], Axi
     def affordable(sizes: AxisSizes) -> bool:
         return all(
             max(_at(each, sizes) for each in counts) <= max(limit, *(_at(each, usual) for each in counts))
-            for counts, limit in ((entries, _MOST_ENTRIES), (steps, _LONGEST_LOOP))
+            for counts, limit in ((entries, _MOST_ENTRIES), (steps, _MAX_STEPS))
         )
 
     modest = {axis: max(min(size, _BESIDE_AN_END), least[axis]) for axis, size in usual.items()}
@@ -62,7 +62,7 @@ def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], Axi
 
 
 def small_sizes(model: Model, signature: Signature) -> list[AxisSizes]:
-    """Two small sizes for each open axis, as far as the model allows. No two axes are alike if that can be helped."""
+    """Two small sizes for each dynamic axis, as far as the model allows. Axes get different sizes where possible."""
     axes = model.open_axes
     known = dict(model.example_sizes) if set(axes) <= set(model.example_sizes) else _any_sizes(axes, signature)
     if known is None:

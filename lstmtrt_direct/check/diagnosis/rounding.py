@@ -36,7 +36,7 @@ def _to_fp16(x: NDArray) -> NDArray:
 
 def roundings(trial: Trial, expected: Stacked) -> Iterator[Mistake]:
     tf32 = (
-        "The expected outputs carry plain rounding to 11 bits: TF32 products, or fp16 with float32 outputs.",
+        "The expected outputs carry plain rounding to 11 bits: TF32 GEMMs, or fp16 with float32 outputs.",
         "For true fp32, clear TensorRT's TF32 and FP16 flags, or allow_tf32 in PyTorch; "
         "TensorRT-RTX uses TF32 regardless. To accept it, verify with precision='tf32' or 'fp16'.",
     )

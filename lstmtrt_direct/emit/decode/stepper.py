@@ -24,7 +24,7 @@ class Stepper:
         self._states = [self.carry(state) for state in states]
 
     def carry(self, initial: Value) -> Carried:
-        """Floats are carried in float32, since halves would let a cell's memory and a beam's score drift."""
+        """Floats are carried in float32, since FP16 would let a cell's memory and a beam's score drift."""
         return self.loop.carry(initial, "float32" if initial.kind == "float" else None)
 
     def step(self, tokens: Value) -> tuple[Value, Sequence[Value]]:

@@ -27,7 +27,7 @@ def choose_input_path(
     batch = inputs[0].shape[1]
     rows = _rows(net, group) if batch == 1 else batch
     layout = choose_layout(net, group, rows)
-    if batch == 1 and group.is_stack and layout.is_plain and not net.uses_halves and _joins_well(group):
+    if batch == 1 and group.is_stack and layout.is_plain and not net.uses_fp16 and _joins_well(group):
         return ConcatenatedInputs(net, group, timelines())
     # After a product in one piece, TensorRT would give the choice between the directions a kernel of its own.
     if layout.pieces > 1 and not group.is_stack and sorted(backward) == [False, True] and inputs[0] is inputs[1]:
@@ -38,7 +38,7 @@ def choose_input_path(
 def choose_layout(net: Network, group: CellGroup, rows: Dim) -> Layout:
     if not _can_be_spread(net, group, rows):
         return Layout(net)
-    copies, aligned = splitting.PARTS if net.splits_products else 1, 8 if net.uses_halves else 4
+    copies, aligned = splitting.PARTS if net.splits_products else 1, 8 if net.uses_fp16 else 4
     pieces = 1 if rows == 1 else _quickest_pieces(net, group, net.usual(rows))
     while copies * group.output % (pieces * aligned) and pieces > 1:
         pieces //= 2
@@ -59,7 +59,7 @@ def _quickest_pieces(net: Network, group: CellGroup, rows: int) -> int:
     width = group.output
     side_by_side = len(group.cells) * (2 if group.is_stack else 1) * dims.fixed(dims.ceil_divide(rows, _TILE_ROWS))
     load, is_lone_and_wide = side_by_side * width, side_by_side == 1 and width >= 256
-    if net.uses_halves:
+    if net.uses_fp16:
         return 2 if width >= 256 and load <= 1024 else 1
     if not net.splits_products:
         return 4 if is_lone_and_wide else 2 if width >= 64 and load <= 2048 else 1
@@ -70,7 +70,7 @@ def _quickest_pieces(net: Network, group: CellGroup, rows: int) -> int:
 
 def _rows(net: Network, group: CellGroup) -> int:
     """The copies in which a batch of one is carried. One row cannot use the tensor cores."""
-    if net.uses_halves:
+    if net.uses_fp16:
         return _TENSOR_CORE_ROWS
     if not group.is_stack or is_tiny(1, group.step_weights):
         return 1

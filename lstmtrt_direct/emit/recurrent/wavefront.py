@@ -23,9 +23,9 @@ def emit_stacks(
 ) -> dict[int, Value]:
     """The outputs of the stacks' nodes that are among `needed`."""
     group = CellGroup([recurrent_op(node).cell for node in _layer_by_layer(stacks)], is_stack=len(stacks[0]) > 1)
-    # A tiny loop has no arithmetic to save, and converting to halves only slows it.
+    # A tiny loop has no arithmetic to save, and converting to FP16 only slows it.
     tiny = is_tiny(values[stacks[0][0].inputs[0]].shape[1], group.step_weights)
-    with net.without_halves() if tiny else nullcontext():
+    with net.without_fp16() if tiny else nullcontext():
         return _Wavefront(net, group, stacks, values).emit(needed)
 
 
@@ -95,7 +95,7 @@ class _Wavefront:
 
     def _as_carried(self, state: Sequence[Value]) -> list[Value]:
         operand, kind = self.layout.operand(state[0]), self.group.form.kind
-        is_whole = self.layout.copies == 1 and not self.net.uses_halves
+        is_whole = self.layout.copies == 1 and not self.net.uses_fp16
         has_memory = kind == "lstm" or (kind == "gru" and not is_whole)
         return [operand, self.net.retyped(state[-1], "float32")] if has_memory else [operand]
 

@@ -51,7 +51,7 @@ def missing_features(cell: Cell) -> list[str]:
     features = {
         f"the gate activation {cell.gate_activation}": cell.kind != "rnn" and cell.gate_activation != SIGMOID,
         f"the activation {cell.activation}": (cell.kind, cell.activation) not in OPERATIONS,
-        "a GRU that resets before its product (reset_after=False)": cell.kind == "gru" and not cell.reset_after,
+        "a GRU that resets before its recurrent GEMM (reset_after=False)": cell.kind == "gru" and not cell.reset_after,
         "peepholes": cell.peepholes is not None,
         "a projection": cell.projection is not None,
         "a cell clip": cell.cell_clip is not None,

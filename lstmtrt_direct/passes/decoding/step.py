@@ -23,7 +23,7 @@ class StepModel:
     def __init__(self, model: Model, states: Sequence[int], probabilities: bool) -> None:
         self._model, self._states, self._probabilities = model, states, probabilities
         self._token, self._batch = model.inputs[0], _batch_axis(model)
-        # Any other open axis of the token is time.
+        # Any other dynamic axis of the token is time.
         self._one_step: dict[str, Dim] = dict.fromkeys(size_names(self._token) - {str(self._batch)}, 1)
         self._token_width = self._width(self._token, "input is one token")
         self._vocabulary = self._width(model.output_ports()[0], "output is one score for each token")
@@ -39,7 +39,7 @@ class StepModel:
                 )
 
     def bind(self, builder: Builder, fed: Sequence[Value | None], width: int) -> tuple[Dim, dict[str, Dim]]:
-        """The encoder's batch, and the step's open axes in terms of the encoder's."""
+        """The encoder's batch, and the step's dynamic axes in terms of the encoder's."""
         sizes = dict(self._one_step)
         for port, value in zip(self._model.inputs[1:], fed):
             if value is not None:
@@ -116,12 +116,12 @@ def _before_softmax(scores: Value, classes: int) -> Value | None:
 
 
 def _batch_axis(model: Model) -> Symbolic:
-    """The open axis that the token shares with the other inputs."""
+    """The dynamic axis that the token shares with the other inputs."""
     token, *others = model.inputs
     if shared := [size for size in token.shape if any(size in port.shape for port in others) and dims.names(size)]:
         return dims.symbol(str(shared[0]))
     reasons = "".join(f" ({each.reason})" for each in model.fixed_axes if each.input == token.name)
     raise Error(
-        f"the step's token, of shape {token.shape}, shares no open batch axis with its other inputs{reasons}; "
+        f"the step's token, of shape {token.shape}, shares no dynamic batch axis with its other inputs{reasons}; "
         "give a step that takes any batch size, and read it with examples of 2 rows or more"
     )

@@ -25,7 +25,7 @@ def target_input(model: Model) -> int:
 
 
 def decoded(model: Model, target: int, **search: Any) -> Model:
-    """`search` holds the arguments of `decoder`. The target's time axis must be open."""
+    """`search` holds the arguments of `decoder`. The target's time axis must be dynamic."""
     if model.state_count:
         raise Unsupported("a stateful model cannot be made to decode")
     port = model.inputs[target]

@@ -88,13 +88,13 @@ def _search(
     frames: Frames, predict: Predictor, join: Joint, blank: int, start: int, arguments: _Arguments
 ) -> tuple[Value, Value]:
     builder, (time, batch, _) = frames.values.builder, frames.values.shape
-    longest: Dim = arguments.max_length or time * arguments.max_symbols
+    max_length: Dim = arguments.max_length or time * arguments.max_symbols
     encoded = frames.values.swap(0, 1)
     is_real = None if frames.is_real is None else frames.is_real.swap(0, 1)
     ends = time if is_real is None else (is_real * (compose.arange(builder, time) + 1)).reduce("max", [1])
 
     def is_running(frame: Value, count: Value) -> Value:
-        return (frame < ends) & (count < longest)
+        return (frame < ends) & (count < max_length)
 
     def step(states: list[Value], entries: list[Value]) -> tuple[Sequence[Value], Sequence[Value]]:
         frame, count, in_frame, ids, tokens, *state = states
@@ -106,7 +106,7 @@ def _search(
         stays = emits & (in_frame + 1 < arguments.max_symbols)
 
         place = compose.where(emits, count, -1).unsqueeze(1)
-        ids = compose.where(compose.arange(builder, longest).equal(place), token.unsqueeze(1), ids)
+        ids = compose.where(compose.arange(builder, max_length).equal(place), token.unsqueeze(1), ids)
         shifted = compose.concat([tokens, token.unsqueeze(1)], 1).narrow(1, 1, predict.context)
         fed = [
             compose.where(arrays.along(emits, 0, old.rank), new, old)
@@ -118,8 +118,8 @@ def _search(
         return ~is_running(*states[:2]).reduce("max", [0])
 
     zeros = compose.full(builder, [batch], 0)
-    ids, tokens = compose.full(builder, [batch, longest], 0), compose.full(builder, [batch, predict.context], start)
+    ids, tokens = compose.full(builder, [batch, max_length], 0), compose.full(builder, [batch, predict.context], start)
     # Each step emits a token or leaves a frame, and no frame takes more than max_symbols steps.
-    steps = dims.minimum(time + longest, time * arguments.max_symbols)
+    steps = dims.minimum(time + max_length, time * arguments.max_symbols)
     last = scan(step, [zeros, zeros, zeros, ids, tokens, *predict.zero_state()], steps=steps, stop=has_ended).states
     return last[3], last[1]

@@ -15,7 +15,7 @@ def _is_lengths(port: Port) -> bool:
 
 
 class _Part:
-    """Its batch is the first open axis that all its inputs share. Its other open axes are time, and are set to 1."""
+    """Its batch is the first dynamic axis that all its inputs share. The others are time, and are set to 1."""
 
     def __init__(self, role: str, model: Model, joined: Joined, batch: Dim) -> None:
         self._role, self._model, self._builder, self._rows = role, model, joined.builder, batch
@@ -24,7 +24,7 @@ class _Part:
         if not shared:
             reasons = "".join(f" ({each.reason})" for each in model.fixed_axes[:1])
             raise Error(
-                f"the {role}'s inputs, of shapes {[port.shape for port in model.inputs]}, share no open batch axis"
+                f"the {role}'s inputs, of shapes {[port.shape for port in model.inputs]}, share no dynamic batch axis"
                 f"{reasons}; give one that takes any batch size, and read it with examples of 2 rows or more"
             )
         self._batch = shared[0]

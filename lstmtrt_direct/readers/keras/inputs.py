@@ -20,7 +20,7 @@ class Input:
     shape: tuple[int | str | None, ...]
     example: NDArray | None
     seen: tuple[int | None, ...]  # the example's shape, or else that of the first call
-    doubtful: tuple[int, ...] = ()  # open axes that the model may turn out to need fixed
+    doubtful: tuple[int, ...] = ()  # dynamic axes that the model may turn out to need fixed
     note: str = ""
 
     @property
@@ -45,7 +45,7 @@ class Input:
 
 
 def declared_inputs(network: layers.Network, version: Version, request: Request, targets: int | None) -> list[Input]:
-    """The input at `targets` needs no example, and its length is open whatever the model declares."""
+    """The input at `targets` needs no example, and its length is dynamic whatever the model declares."""
     declared = network.inputs()
     names = [name for name, _ in declared]
     if targets is not None and len(request.examples or ()) == len(names) - 1:
@@ -87,7 +87,7 @@ def _input(network: layers.Network, version: Version, name: str, layer: Layer | 
         raise Unsupported(f"the model does not record the shape of its input {name!r}; give example_inputs")
     shape = [None] * example.ndim if saved_shape is None and example is not None else list(saved_shape or ())
     if any(size is not None and size < 1 for size in shape):
-        raise Error(f"input {name!r} has shape {tuple(shape)}; each axis must be a positive number or open")
+        raise Error(f"input {name!r} has shape {tuple(shape)}; each axis must be a positive number or dynamic")
     dtype = port_type(example.dtype.name if saved_type == "_infer" and example is not None else saved_type)
     seen = tuple(shape) if example is None or example.ndim != len(shape) else example.shape
     note, is_incidental = "", network.has_incidental_shape(version)
@@ -96,7 +96,7 @@ def _input(network: layers.Network, version: Version, name: str, layer: Layer | 
         for axis in range(first, len(shape) - (len(shape) > 2)):
             shape[axis] = None
     elif shape and shape[0] not in (None, seen[0]) and not (network.is_stateful() or network.is_time_major()):
-        note = f"the batch size, saved as {shape[0]}, is left open since the example has another"
+        note = f"the batch size, saved as {shape[0]}, is left dynamic since the example has another"
         shape[0] = None
     may_fail = is_incidental or network.runs_code
     doubtful = tuple(axis for axis, size in enumerate(shape) if may_fail and size is None and seen[axis])

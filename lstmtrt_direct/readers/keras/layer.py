@@ -97,7 +97,7 @@ class Layer(BaseModel):
         return array.astype(np.float32, copy=False)
 
     def width(self, x: Value, axis: int, name: str, weight_axis: int) -> Dim:
-        """The size of an axis that a weight must fit. Where the source leaves it open, the weight fixes it."""
+        """The size of an axis that a weight must fit. Where the source leaves it dynamic, the weight fixes it."""
         size, saved = x.shape[x.axis(axis)], self._weights[name].shape
         if isinstance(size, int) or not -len(saved) <= weight_axis < len(saved):
             return size

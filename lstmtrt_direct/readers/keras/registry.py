@@ -53,7 +53,7 @@ def register_keras_layer(
             `get_weights()`, and `layer.masks` each input's mask or None.
         keeps_mask: Whether the first input's mask passes on to the first output. Files do not record that, so it must
             be stated if that input has a mask.
-        state_size: The width of each state of a cell. It is needed only where a file's weights leave it open.
+        state_size: The width of each state of a cell. It is needed only where a file's weights do not show it.
 
     Raises:
         Error: `name` is not text, `translate` is not a function, or a state size is not a positive integer.

@@ -37,14 +37,14 @@ class _Translation:
     why_held: str = ""
 
     def as_open_as_possible(self) -> tuple["_Translation", Model, list[int]]:
-        """A size that only an example gives is left open, unless the model then fails."""
+        """A size that only an example gives is left dynamic, unless the model then fails."""
         doubtful = frozenset((index, axis) for index, each in enumerate(self.inputs) for axis in each.doubtful)
         try:
             return self, *self.build()
         except Error as error:
             if not doubtful:
                 raise
-            fixed = replace(self, held=doubtful, why_held=f"with this axis open, {error}")
+            fixed = replace(self, held=doubtful, why_held=f"with this axis dynamic, {error}")
         fallback = fixed, *fixed.build()
         for held in self._fewer(doubtful):
             attempt = replace(fixed, held=held)

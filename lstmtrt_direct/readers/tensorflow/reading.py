@@ -25,14 +25,14 @@ class Reading:
     given: dict[TensorRef, Value] = field(default_factory=dict)  # inputs and feeds
     loose: list[Dim] = field(default_factory=list)  # the names that stand for `baked_batch`
     padded: dict[Dim, Dim] = field(default_factory=dict)  # a decoder's count of steps -> the length that we pad to
-    longest: dict[Dim, str] = field(default_factory=dict)  # the name of a batch's longest length -> the op that uses it
+    ragged_axes: dict[Dim, str] = field(default_factory=dict)  # a batch's longest length -> the op that uses it
     in_loops: list[Value] = field(default_factory=list)  # what the steps of general loops compute
     fused_cells: dict[Hashable, Cell] = field(default_factory=dict)
     binaries: dict[Hashable, Value] = field(default_factory=dict)
     _names: Iterator[int] = field(default_factory=itertools.count)
 
     def unknown(self, kind: Kind, shape: Sequence[Dim | None], why: str) -> Value:
-        """A tensor of which only the shape may be used. Its open axes get their sizes from those that they meet."""
+        """A tensor of which only the shape may be used. Its dynamic axes get their sizes from those that they meet."""
         sizes = [self._scratch() if size is None else size for size in shape]
         return unavailable(self.builder, kind, sizes, why)
 
@@ -50,7 +50,7 @@ class Reading:
 
     def longest_length(self, place: str) -> Dim:
         """A size that depends on the data. It is usable only if another op requires it to equal an axis."""
-        self.longest[size := self._scratch()] = place
+        self.ragged_axes[size := self._scratch()] = place
         return size
 
     def _scratch(self) -> Dim:

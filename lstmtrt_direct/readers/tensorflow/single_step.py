@@ -1,4 +1,4 @@
-"""A tf.cond on whether an open axis has one entry, by which crf_decode keeps its loops from running for no steps.
+"""A tf.cond on whether a dynamic axis has one entry, by which crf_decode keeps its loops from running for no steps.
 
 Neither branch holds for every size, and an engine computes both. So each is given tensors of a size that it does hold
 for: the first entry alone, or at least two entries.

@@ -156,7 +156,7 @@ class _Translation:
 
 
 def _settle_longest_lengths(reading: Reading, used: Collection[Dim]) -> None:
-    for name, place in reading.longest.items():
+    for name, place in reading.ragged_axes.items():
         size = reading.builder.sizes.resolve(name)
         if not is_scratch(size):
             reading.builder.note("changed", f"{place} counts to {size}, which the graph needs the longest length to be")

@@ -71,7 +71,7 @@ def _signature_of(function: Any) -> inspect.Signature:
 
 
 class Inputs:
-    """An input for each array of the examples. Every axis is open until an op says otherwise."""
+    """An input for each array of the examples. Every axis is dynamic until an op says otherwise."""
 
     def __init__(self, cx: Context, names: Sequence[str], examples: Sequence[Any]) -> None:
         self._cx, self._examples = cx, examples

@@ -24,7 +24,7 @@ def with_named_axes(model: Model) -> Model:
     ports, names = model.inputs[: len(model.inputs) - model.state_count], dict[str, str]()
     if "batch" not in model.open_axes and (batch := _likely_batch(model, types, ports)):
         names[batch] = "batch"
-    # A loop over time that was unrolled leaves other axes open, which are not time.
+    # A loop over time that was unrolled leaves other axes dynamic, which are not time.
     for port in ports if not any(note.text.startswith(_FIXED) for note in model.notes) else ():
         shape = [names.get(str(size), size if isinstance(size, int) else str(size)) for size in port.shape]
         others = [size for size in shape if isinstance(size, str) and size not in ("batch", *names.values())]

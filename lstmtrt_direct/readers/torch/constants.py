@@ -109,7 +109,7 @@ def _tied(tensors: Sequence[Any]) -> dict[int, Any]:
 
 def mapped(item: Any, change: Callable[[Any], Any]) -> Any:
     """Lists, tuples and dicts, rebuilt around their changed leaves."""
-    if hasattr(type(item), "mapped"):  # a list of open length
+    if hasattr(type(item), "mapped"):  # a list of dynamic length
         return item.mapped(change)
     if isinstance(item, dict):
         return {key: mapped(part, change) for key, part in item.items()}

@@ -46,7 +46,7 @@ class Untranslated(Op):
 
 
 @dataclass
-class Longest:
+class RaggedAxis:
     """The size of an axis that is as long as the longest of some lengths, and so depends on the data."""
 
     name: str
@@ -78,7 +78,7 @@ class Context:
         self.refusals: list[str] = []
         self.cells: dict[tuple[object, ...], Cell] = {}
         self.inverses: dict[Value, Value] = {}  # of the values known to be permutations
-        self.longest: dict[Value, Longest] = {}
+        self.ragged_axes: dict[Value, RaggedAxis] = {}
         self.batch_sizes: dict[Value, Dim] = {}  # a packed sequence's batch_sizes -> its first entry
         self.fractions: dict[Value, tuple[Dim, Dim]] = {}  # of the floats known to be one size over another
         self.contiguous: set[Memory] = set()  # what contiguous() has given
@@ -191,8 +191,8 @@ class Context:
                 break
             base, shift = base.inputs[0], shift + (size if op.function == "add" else -size)
         if self.depends_on_data(shift):
-            return dims.symbol(self.longest_of(base).name) + shift
-        return dims.symbol(self.longest_of(lengths).name)
+            return dims.symbol(self.ragged_axis(base).name) + shift
+        return dims.symbol(self.ragged_axis(lengths).name)
 
     def _first_of_range(self, value: Value) -> Dim | None:
         """Where a vector starts that counts up by one."""
@@ -227,15 +227,17 @@ class Context:
                 return whole[0], int(divisor.item())
         return None
 
-    def longest_of(self, lengths: Value) -> Longest:
+    def ragged_axis(self, lengths: Value) -> RaggedAxis:
         lengths, _ = self.unsorted(lengths)
-        if lengths not in self.longest:
-            self.longest[lengths] = Longest(f"longest_length_{len(self.longest)}", lengths.reduce("max", [0]))
-        return self.longest[lengths]
+        if lengths not in self.ragged_axes:
+            self.ragged_axes[lengths] = RaggedAxis(
+                f"longest_length_{len(self.ragged_axes)}", lengths.reduce("max", [0])
+            )
+        return self.ragged_axes[lengths]
 
     def note_cut(self, size: Dim, end: Dim | None) -> None:
         """`x[:, :lengths.max()]` shows how long the padded sequences are, as packing does. A table does not."""
-        for each in self.longest.values():
+        for each in self.ragged_axes.values():
             if end == dims.symbol(each.name) and not isinstance(each.cut_from, Symbolic):
                 each.cut_from = None if self.depends_on_data(size) else size
 
@@ -261,7 +263,7 @@ class Context:
         low, high = dims.bounds(gap)
         if low > 0 or high < 0 or (low == 0 and relation == ">="):
             return self.sizes.decide(left, relation, right, reason)
-        for each in self.longest.values():  # what is beyond the padded length is beyond the longest length
+        for each in self.ragged_axes.values():  # what is beyond the padded length is beyond the longest length
             for answer, margin in ((True, gap), (False, -gap - 1)):
                 limit = margin + dims.symbol(each.name)
                 compares_with_it = relation == ">=" and not self.depends_on_data(limit)
@@ -271,7 +273,7 @@ class Context:
         return self.sizes.decide(left, relation, right, reason)
 
     def depends_on_data(self, dim: Dim) -> bool:
-        return bool(dims.names(dim) & {PACKED_ROWS, *(each.name for each in self.longest.values())})
+        return bool(dims.names(dim) & {PACKED_ROWS, *(each.name for each in self.ragged_axes.values())})
 
     def _refuse_data_dependence(self, dim: Dim, reason: str) -> None:
         if self.depends_on_data(dim):

@@ -66,7 +66,7 @@ def run_exported(program: Any, dispatch: Dispatcher, arguments: Sequence[Any]) -
 
 
 def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[TracedTensor]) -> None:
-    """The graph is right only for the sizes that the export left open."""
+    """The graph is right only for the sizes that the export left dynamic."""
     cx, nodes = dispatch.cx, user_inputs(program)
     if len(tensors) != len(nodes):
         raise Error(f"the program takes {[node.name for node in nodes]}, but there are {len(tensors)} example input(s)")
@@ -80,7 +80,7 @@ def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[
         for theirs, ours in zip(declared, tensor.shape):
             if isinstance(theirs, int) or theirs.node.expr.is_number:
                 if cx.sizes.example(ours) != int(theirs):
-                    raise Error(f"{what} differ; export with dynamic_shapes to leave an axis open")
+                    raise Error(f"{what} differ; export with dynamic_shapes to leave an axis dynamic")
                 cx.sizes.fix(ours, "it was exported without dynamic_shapes for it")
             elif theirs.node.expr.is_symbol:
                 cx.sizes.same(symbols.setdefault(str(theirs.node.expr), ours), ours, what)
@@ -94,9 +94,9 @@ def _apply_declared_sizes(program: Any, dispatch: Dispatcher, tensors: Sequence[
     for symbol, limits in program.range_constraints.items():
         if (size := symbols.get(str(symbol))) is not None:
             if limits.lower > 2:  # export writes 2 for sizes that it takes to be valid from 0
-                cx.sizes.require(size, ">=", int(limits.lower), "it was exported with this least size")
+                cx.sizes.require(size, ">=", int(limits.lower), "it was exported with this minimum size")
             if limits.upper < 2**31:
-                cx.sizes.require(int(limits.upper), ">=", size, "it was exported with this greatest size")
+                cx.sizes.require(int(limits.upper), ">=", size, "it was exported with this maximum size")
 
 
 def _run_graph(module: Any, dispatch: Dispatcher, inputs: Sequence[Any]) -> Any:

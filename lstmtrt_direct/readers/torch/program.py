@@ -33,7 +33,7 @@ class Program:
     input_names: Sequence[str]
     constants: Constants
     source: str
-    why_fixed: str | None = None  # with a reason, no axis is left open
+    why_fixed: str | None = None  # with a reason, no axis is left dynamic
     module: Any = None  # the Python object whose attributes the code may change
 
     def read(self, examples: Sequence[Any]) -> Model:
@@ -57,8 +57,8 @@ class Program:
             named, states = with_state(dispatcher, self.module, call) if replaying else (call(), [])
         values = [value for _, value in (*named, *states)]
         _check_translated(cx, values)
-        _bound_the_longest(cx, values)
-        values = with_padded_lengths(cx, values) if cx.longest else values
+        _bound_ragged_axes(cx, values)
+        values = with_padded_lengths(cx, values) if cx.ragged_axes else values
         _name_the_batch(cx)
         if unused := self.constants.unused():
             cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")
@@ -87,17 +87,17 @@ def _refusals_first(cx: Context) -> Iterator[None]:
         raise
 
 
-def _bound_the_longest(cx: Context, outputs: Sequence[Value]) -> None:
+def _bound_ragged_axes(cx: Context, outputs: Sequence[Value]) -> None:
     """`lengths.max()` as a size needs a padded length to grow to, also where nothing is packed."""
-    unbound = [each for each in cx.longest.values() if each.bound is None and each.name not in cx.sizes.solved]
+    unbound = [each for each in cx.ragged_axes.values() if each.bound is None and each.name not in cx.sizes.solved]
     values = ancestors(outputs) if unbound else []
     used = size_names(tuple(value.shape for value in values))
     times = {each.node.op.time_size([x.type for x in each.inputs]) for each in values if each.node}
     padded = [size for size in times if size and not cx.depends_on_data(size)]
-    for longest in unbound:
-        longest.bound = longest.cut_from
-        if longest.bound is None and longest.name in used and len(padded) == 1:
-            longest.bound = padded[0]
+    for axis in unbound:
+        axis.bound = axis.cut_from
+        if axis.bound is None and axis.name in used and len(padded) == 1:
+            axis.bound = padded[0]
             cx.assume("The code takes a size from the largest of some lengths. None may exceed the padded length.")
 
 
@@ -105,7 +105,7 @@ def _name_the_batch(cx: Context) -> None:
     """Cells written out by hand, or taken apart by the tracer, do not show which axis is the batch."""
     still_open = [name for name in cx.sizes.examples if name not in cx.sizes.solved]
     if not cx.cells and len(still_open) == 1 and cx.sizes.fixed_because and still_open[0].endswith("_0"):
-        cx.sizes.same(dims.symbol("batch"), dims.symbol(still_open[0]), "the batch and the only open axis")
+        cx.sizes.same(dims.symbol("batch"), dims.symbol(still_open[0]), "the batch and the only dynamic axis")
 
 
 def computed_alike(a: Graph, b: Graph) -> bool:

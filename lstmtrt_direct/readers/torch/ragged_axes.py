@@ -1,6 +1,6 @@
 """Removes the sizes that depend on the data, such as the time axis that pad_packed_sequence gives.
 
-While a model is read, such an axis has a size of its own, "longest", so the graph is exactly PyTorch's. Here it
+While a model is read, such an axis has a symbolic size of its own, so the graph is exactly PyTorch's. Here it
 grows to the padded length, and passes/padding.py masks the ops that look along it.
 """
 
@@ -20,24 +20,24 @@ from .context import Context
 
 def with_padded_lengths(cx: Context, outputs: Sequence[Value]) -> list[Value]:
     sizes = cx.sizes
-    for longest in cx.longest.values():
-        _prefer_input_names(cx, longest.name)
-    still_open = {each.name: each for each in cx.longest.values() if each.name not in sizes.solved}
-    values = ancestry([*outputs, *(each.value for each in still_open.values())])
+    for axis in cx.ragged_axes.values():
+        _prefer_input_names(cx, axis.name)
+    unsolved = {each.name: each for each in cx.ragged_axes.values() if each.name not in sizes.solved}
+    values = ancestry([*outputs, *(each.value for each in unsolved.values())])
     # These keep the names of the longest lengths, which the values lose once the names are defined.
     types = {value: value.type for value in values}
     real_ops = {value: map_dims(value.node.op, sizes.resolve) for value in values if value.node}
     used = size_names((*types.values(), *real_ops.values()))
-    if any(each.bound is None and name in used for name, each in still_open.items()):
+    if any(each.bound is None and name in used for name, each in unsolved.items()):
         raise Unsupported("a size is taken from the largest of a tensor's entries; use the size of the padded input")
-    for longest in cx.longest.values():
-        if longest.name in still_open:
-            _define(sizes, longest.name, 1 if longest.bound is None else sizes.resolve(longest.bound))
-        elif longest.bound is not None:  # PyTorch itself fails unless the longest length is that size
-            sizes.same(longest.bound, dims.symbol(longest.name), "the padded length and the longest length")
-    if not size_names(tuple(types[value] for value in outputs)).isdisjoint(still_open):
+    for axis in cx.ragged_axes.values():
+        if axis.name in unsolved:
+            _define(sizes, axis.name, 1 if axis.bound is None else sizes.resolve(axis.bound))
+        elif axis.bound is not None:  # PyTorch itself fails unless the longest length is that size
+            sizes.same(axis.bound, dims.symbol(axis.name), "the padded length and the longest length")
+    if not size_names(tuple(types[value] for value in outputs)).isdisjoint(unsolved):
         cx.builder.note("changed", "Where PyTorch's output ends at the longest length, this one is padded at the end.")
-    return _Widening(cx, {name: each.value for name, each in still_open.items()}, types, real_ops).rewritten(outputs)
+    return _Widening(cx, {name: each.value for name, each in unsolved.items()}, types, real_ops).rewritten(outputs)
 
 
 def _define(sizes: Sizes, name: str, size: Dim) -> None:
@@ -46,7 +46,7 @@ def _define(sizes: Sizes, name: str, size: Dim) -> None:
 
 def _prefer_input_names(cx: Context, name: str) -> None:
     """An input's axis that was found equal to a longest length keeps its own name."""
-    longest_names = {each.name for each in cx.longest.values()}
+    longest_names = {each.name for each in cx.ragged_axes.values()}
     for other, size in cx.sizes.solved.items():
         if size == dims.symbol(name) and other not in longest_names:
             del cx.sizes.solved[other]

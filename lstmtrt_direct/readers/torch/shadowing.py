@@ -1,4 +1,4 @@
-"""Stand-ins for the functions that would turn an open size into a plain number.
+"""Stand-ins for the functions that would turn a dynamic size into a plain number.
 
 Python lets `len`, `int` and `float` give nothing else, `max` takes a tensor's entries one by one, and
 `torch.FloatTensor` and `functools.lru_cache` take plain numbers alone.
@@ -66,7 +66,7 @@ def with_shadows(read: Callable[[], T]) -> T:
 
 
 def shadow_the_caller() -> None:
-    """Called before an axis is fixed. Starts the read again if a stand-in may keep the axis open."""
+    """Called before an axis is fixed. Starts the read again if a stand-in may keep the axis dynamic."""
     frame = calling_frame()
     if frame and _wanted.get() is not None:
         _want([*_builtins(frame.f_code.co_names, _globals(frame)), *_constructors(frame), *_caches(frame)])

@@ -1,4 +1,4 @@
-"""The size of an open axis as a model's own code sees it.
+"""The size of a dynamic axis as a model's own code sees it.
 
 Arithmetic keeps it symbolic, true division included (see `ratio`). Whatever else the code does with it is
 recorded: a comparison as a condition on the sizes, and the use of its value as a fixed axis.

@@ -1,6 +1,6 @@
 """Sizes that the model's code turns into text.
 
-Mostly that is for a message, and the axis stays open. But the text may also be a key, as in `heads[f"of_{n}"]`.
+Mostly that is for a message, and the axis stays dynamic. But the text may also be a key, as in `heads[f"of_{n}"]`.
 Reading again with other text shows which it is.
 """
 

@@ -20,8 +20,8 @@ from .complex import Complex
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
-_LONGEST_UNFACTORED = 1024
-_LONGEST_DYNAMIC = math.isqrt(2**31 - 1)  # the product of two indices must fit in 32 bits
+_MAX_UNFACTORED_LENGTH = 1024
+_MAX_DYNAMIC_LENGTH = math.isqrt(2**31 - 1)  # the product of two indices must fit in 32 bits
 _SCALE_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
@@ -74,7 +74,7 @@ def _dft(x: Complex | Value, bins: Dim) -> Complex:
 
 def _factor(n: Dim) -> int | None:
     """The factor nearest to the square root, if the length is worth factoring and can be."""
-    if not isinstance(n, int) or n <= _LONGEST_UNFACTORED:
+    if not isinstance(n, int) or n <= _MAX_UNFACTORED_LENGTH:
         return None
     return next((each for each in range(math.isqrt(n), 1, -1) if n % each == 0), None)
 
@@ -86,7 +86,7 @@ def _roots(builder: Builder, rows: Dim, columns: Dim, n: Dim) -> Complex:
         check_tensor_size("the matrix of a Fourier transform", shape)
         steps = np.outer(*map(np.arange, shape)) % n
         return Complex.of(builder, np.exp(-2j * np.pi * np.arange(n) / n).round(12)[steps])
-    builder.sizes.require(_LONGEST_DYNAMIC, ">=", n, "a Fourier transform along a dynamic axis has a longest length")
+    builder.sizes.require(_MAX_DYNAMIC_LENGTH, ">=", n, "a Fourier transform along a dynamic axis has a longest length")
     turns = remainder(compose.arange(builder, rows).unsqueeze(1) * compose.arange(builder, columns), n) / n
     angle = turns * (-2 * math.pi)
     return Complex(angle.unary("cos"), angle.unary("sin"))

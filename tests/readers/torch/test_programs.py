@@ -177,7 +177,7 @@ def test_an_exported_file_keeps_its_declared_sizes(tmp_path):
     model, inputs = lt.read(path), (floats(5, 4, 5), floats(1, 5, 3))
     assert model.open_axes == ("batch",)
     assert_matches(lt.reference(model)(*(x.numpy() for x in inputs)), run_torch(module, inputs))
-    with pytest.raises(lt.Error, match="exported with this greatest size"):
+    with pytest.raises(lt.Error, match="exported with this maximum size"):
         lt.reference(model)(np.ones((7, 4, 5)), np.ones((1, 7, 3)))
     with pytest.raises(lt.Error, match="exported without dynamic_shapes"):
         lt.simulate(model, shapes={"time": (1, 4, 9)})

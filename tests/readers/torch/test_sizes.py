@@ -1,4 +1,4 @@
-"""Ordinary code keeps its axes open, or the read says which line fixed which axis."""
+"""Ordinary code keeps its axes dynamic, or the read says which line fixed which axis."""
 
 import functools
 import math

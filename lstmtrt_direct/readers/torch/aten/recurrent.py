@@ -122,20 +122,20 @@ def pack_padded_sequence(
         raise Error(f"the lengths have shape {lengths.shape}; give one length for each sequence")
     batch = cx.sizes.same(x.shape[1], lengths.shape[0], "the batch and the number of lengths")
     packing = Packing(x.shape[0], batch, lengths, order)
-    batch_sizes = (compose.arange(cx.builder, _longest(cx, packing)).unsqueeze(1) < lengths).reduce("sum", [1])
+    batch_sizes = (compose.arange(cx.builder, _max_length(cx, packing)).unsqueeze(1) < lengths).reduce("sum", [1])
     cx.batch_sizes[batch_sizes] = batch
     return _rows(x, padded.dtype, packing), batch_sizes
 
 
-def _longest(cx: Context, packing: Packing) -> Dim:
+def _max_length(cx: Context, packing: Packing) -> Dim:
     if packing.lengths.array is not None:
         return int(packing.lengths.array.max())
-    longest = cx.longest_of(packing.lengths)
-    if longest.bound is None:
-        longest.bound = packing.time
+    axis = cx.ragged_axis(packing.lengths)
+    if axis.bound is None:
+        axis.bound = packing.time
         if (example := cx.sizes.example(packing.time)) is not None:
-            cx.sizes.examples[longest.name] = example
-    return cx.sizes.resolve(dims.symbol(longest.name))
+            cx.sizes.examples[axis.name] = example
+    return cx.sizes.resolve(dims.symbol(axis.name))
 
 
 @op("_pad_packed_sequence")
@@ -148,7 +148,7 @@ def pad_packed_sequence(
     total_length: Dim,
 ) -> tuple[Value, Value]:
     packing, y = _unpacked(cx, data)
-    lengths, time, longest = packing.lengths, y.shape[0], _longest(cx, packing)
+    lengths, time, longest = packing.lengths, y.shape[0], _max_length(cx, packing)
     total = total_length if cx.decide(total_length, ">=", 1, "it is the total_length") else longest
     if total == longest or not cx.decide(total, ">=", time, "it is the total_length"):
         y = y.narrow(0, 0, total)

@@ -1,4 +1,4 @@
-"""Finds the `for` statements of Python code that run over an open axis.
+"""Finds the `for` statements of Python code that run over a dynamic axis.
 
 `range`, `enumerate`, `zip`, `reversed` and `list` would ask for its size as a number, so they have stand-ins
 (see `shadowing`) that keep a size. They act as the builtins do for anything else.
@@ -238,7 +238,7 @@ BUILTINS.update(
 
 @contextmanager
 def loops_followed(module: Any, dispatch: Dispatcher, outward: Callable[[Any], Any]) -> Iterator[None]:
-    """Let the module's own code loop over open axes."""
+    """Let the module's own code loop over dynamic axes."""
     # A range of plain numbers touches no size, so nothing else would ask for its stand-in.
     classes = {kind for part in module.modules() for kind in type(part).__mro__}
     methods = [each for kind in classes for name, each in vars(kind).items() if not name.startswith("__")]

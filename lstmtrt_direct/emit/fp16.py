@@ -4,13 +4,13 @@ import numpy as np
 
 from ..schema.base import NDArray
 
-_LEAST_HALF, GREATEST_HALF = 2.0**-14, 65504.0
+_FP16_MIN_NORMAL, FP16_MAX = 2.0**-14, 65504.0
 
 
-def fits_half(array: NDArray) -> bool:
+def fits_fp16(array: NDArray) -> bool:
     """False of a large fill value and of a tiny epsilon."""
     largest = largest_finite(array)
-    return largest == 0 or _LEAST_HALF <= largest <= GREATEST_HALF
+    return largest == 0 or _FP16_MIN_NORMAL <= largest <= FP16_MAX
 
 
 def largest_finite(array: NDArray) -> float:
