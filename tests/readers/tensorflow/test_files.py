@@ -119,7 +119,7 @@ def test_a_damaged_shard_is_not_read_again_for_a_second_try_at_the_examples(case
         (b"\x1c\0\0\0TFL3" + bytes(40), "TensorFlow Lite file"),
         (b'\xef\xbb\xbf{"class_name": "Sequential", "config": {}}', "Keras architecture.*the fact architecture"),
         (b'{"epochs": 3}', "a JSON file, not a model"),
-        (gzip.compress(b"model"), "unpack it"),
+        (gzip.compress(b"model", mtime=0), "unpack it"),
         (b"<!DOCTYPE html><html></html>", "a web page"),
         (b"just some words\n", "damaged, cut short, or of no known format"),
         (b"\xff" * 64, "damaged, cut short, or of no known format"),
