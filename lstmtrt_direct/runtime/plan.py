@@ -156,9 +156,15 @@ def _parse_info(text: bytes) -> PlanInfo:
         raise Error(f"it does not describe a plan ({error}); build the engine again") from error
 
 
+def _is_missing(path: Path) -> bool:
+    """Buckets and kernels only add speed, so the plain plan may travel without them."""
+    if is_missing := not path.exists():
+        warnings.warn(f"{path} is missing, so the slower plain plan runs in its place; copy it too", stacklevel=2)
+    return is_missing
+
+
 def _load_buckets(path: Path, info: PlanInfo) -> dict[int, bytes]:
-    """They only add speed, so the plain plan may travel without them."""
-    if not info.buckets or not path.exists():
+    if not info.buckets or _is_missing(path):
         return {}
     with located(str(path)):
         content, start, buckets = _read(path), 0, {}
@@ -170,11 +176,7 @@ def _load_buckets(path: Path, info: PlanInfo) -> dict[int, bytes]:
 
 
 def _load_kernels(path: Path, info: PlanInfo) -> bytes:
-    """They only add speed, but so much that their loss is worth a warning."""
-    if info.kernels is None:
-        return b""
-    if not path.exists():
-        warnings.warn(f"{path} is missing, so the slower plain plan runs; copy it along with the plan", stacklevel=2)
+    if info.kernels is None or _is_missing(path):
         return b""
     with located(str(path)):
         if info.kernels.format > KERNELS_FORMAT:
