@@ -13,6 +13,7 @@ from .variants import DeviceLimits, Variant, variants
 
 _MOST_VARIANTS = 3
 _WORTH_COMPILING = 1.1  # a further variant must make some batch this much quicker
+_REGISTERS_TO_LOAD_EARLY = 104  # with fewer, a team that holds the next tile's mailbox during a product spills
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,11 @@ def step_microseconds(variant: Variant, row_tiles: int) -> float:
     reduction = 0.05 + 0.01 * variant.splits if variant.splits > 1 else 0
     sent = variant.sent_units * parts
     loads = sent / (32 * variant.block_tiles * variant.splits)
+    spills = variant.interleaved and variant.working_registers < _REGISTERS_TO_LOAD_EARLY
     busy, wait = {
         "block": (0.17, 0.0),
         "cluster": (0.06 + 0.0003 * sent + 0.002 * variant.team_blocks * parts, 0.11),
-        "grid": (0.45 + 0.05 * loads, 0.35),
+        "grid": (0.45 + 0.05 * loads + 0.3 * spills, 0.35),
     }[variant.exchange]
     input_products = math.ceil(layer.fused_input / K_STEP) * layer.gate_pairs * layer.input_parts * variant.block_tiles
     tick = product + cell + exchanges * (busy + reduction) + 0.0036 * input_products + 0.03 * variant.interleaved

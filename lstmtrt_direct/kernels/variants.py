@@ -89,8 +89,12 @@ class Variant:
         fitting = (device.shared_bytes - self.fixed_shared_bytes) // self.tile_shared_bytes
         return min(fitting, MAX_ROW_TILES if self.interleaved else 1)
 
+    @property
+    def working_registers(self) -> int:
+        """What a thread has left beside its weights."""
+        return min(255, _REGISTERS_PER_SCHEDULER // math.ceil(self.warps / 4) // 8 * 8) - self.weight_registers
+
     def fits(self, device: DeviceLimits) -> bool:
-        registers = min(255, _REGISTERS_PER_SCHEDULER // math.ceil(self.warps / 4) // 8 * 8)
         most_blocks = {
             "block": 1,
             "cluster": len(device.clusters) + 1,
@@ -98,7 +102,7 @@ class Variant:
         }
         return (
             self.warps <= _MAX_WARPS
-            and self.weight_registers + _WORKING_REGISTERS <= registers
+            and self.working_registers >= _WORKING_REGISTERS
             and self.team_blocks <= most_blocks[self.exchange]
             and self.most_row_tiles(device) > self.interleaved
             and (device.architecture >= 80 or not self.layer.state_in_bf16)
