@@ -27,6 +27,7 @@ nav:
       - docs/decoding.md
   - Build and check:
       - docs/building.md
+      - docs/kernels.md
       - docs/verifying.md
       - docs/migrating.md
       - docs/performance.md
