@@ -6,6 +6,9 @@ from pathlib import Path
 import h5py
 import pytest
 
+from lstmtrt_direct.api.migration.listing import list_models
+from lstmtrt_direct.api.migration.one_model import Order
+from lstmtrt_direct.api.migration.record import Slot
 from tests.readers.tensorflow.cases import unpack
 
 TRANSLATION = """
@@ -43,9 +46,11 @@ def test_a_project_is_migrated_by_following_the_messages(lstmtrt):
     (model,) = lstmtrt("migrate found --json --shape batch=2 --shape time=3").data["models"]
     assert re.fullmatch(r"TensorFlow 2\S+ on the CPU", model["compared_with"])
     assert any("cut behind its IteratorGetNext" in each for each in model["changes"])
-    assert "1 skipped" in lstmtrt("migrate found --shape batch=2 --shape time=3").out
+    task = list_models(Path("found"), Path("engines"), {"shapes": {"batch": 2, "time": 3}}).tasks["found"]
+    order = Order(task, Slot(Path("engines"), "found"), force=False)
+    assert order.finished_before().status == "skipped"
     Path("found/data/vocab.txt").write_text("other\nwords\n")
-    assert "does not hold" in lstmtrt("migrate found --shape batch=2 --shape time=3", status=2).out
+    assert order.finished_before() is None
 
 
 def test_a_manifest_names_a_file_of_layer_translations(lstmtrt):

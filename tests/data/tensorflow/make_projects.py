@@ -279,6 +279,19 @@ def legacy_tied():
 
 
 @case
+def legacy_constant_start_and_flag():
+    def build(feeds_back):
+        sources, targets = steps("encoder", 2), steps("label", 4)
+        inputs = [tf.ones_like(sources[0], name="GO"), *targets[:-1]]
+        flag = feeds_back or tf.placeholder(tf.bool, [], "feed_previous")
+        outputs = legacy_seq2seq.embedding_rnn_seq2seq(sources, inputs, rnn.GRUCell(5), SIZE, SIZE, 4, None, flag)[0]
+        legacy_seq2seq.sequence_loss(outputs, targets, [1.0] * 4)
+        return sources, targets[0], outputs
+
+    legacy(build)
+
+
+@case
 def legacy_embedded_at_once():
     def build(feeds_back):
         source, target = tf.placeholder(tf.int32, [None, 3], "source"), tf.placeholder(tf.int32, [None, 4], "target")

@@ -51,6 +51,17 @@ def test_settings_that_agree_with_the_graph_are_accepted(trained):
     assert (decoder.op.beam_width, decoder.op.length_penalty, decoder.op.max_length) == (4, 1.2, 9)
 
 
+@pytest.mark.parametrize("penalty", [0.5, 1.0, 2.0])
+def test_a_length_penalty_is_found_whatever_its_power_simplifies_to(trained, penalty):
+    def set_penalty(nodes):
+        (node,) = (node for name, node in nodes.items() if name.endswith("penalty_factor"))
+        node.attr["value"].tensor.float_val[:] = [penalty]
+
+    found = trained("normed_beam_penalty")
+    edit_graph(found.source.with_name("model.ckpt.meta"), set_penalty)
+    assert nodes_of(found.read(), ops.Decode)[0].op.length_penalty == penalty
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [

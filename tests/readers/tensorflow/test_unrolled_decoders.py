@@ -11,7 +11,13 @@ from tests.support import assert_matches
 
 @pytest.mark.parametrize(
     ("name", "cells"),
-    [("legacy_buckets", 2), ("legacy_feeding_back", 1), ("legacy_tied", 1), ("legacy_embedded_at_once", 1)],
+    [
+        ("legacy_buckets", 2),
+        ("legacy_feeding_back", 1),
+        ("legacy_tied", 1),
+        ("legacy_constant_start_and_flag", 1),
+        ("legacy_embedded_at_once", 1),
+    ],
 )
 def test_the_steps_become_one_loop_of_any_length(case, name, cells):
     found = case(name)

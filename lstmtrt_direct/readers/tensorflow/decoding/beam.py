@@ -9,9 +9,9 @@ import numpy as np
 from ...._errors import Unsupported
 from ....schema import Value, dims, ops
 from ....schema.base import NDArray
-from ....schema.matching import ancestry, behind, op_of, uniform, with_number
+from ....schema.matching import ancestry, behind, op_of, uniform
 from ..control_flow import LoopVariable
-from ..graph import TensorRef
+from ..graph import TensorRef, entry_inputs
 from ..loops.body import Body
 from ..ops import Result
 from ..ops.tensor_arrays import Stacked
@@ -31,7 +31,7 @@ def translate_beam(body: Body, decoder: Decoder, wanted: Sequence[LoopVariable])
     tokens, end_token, limits, rest = endings(body, decoder)
     if not all(part.rank for part in rest):
         raise altered("when it stops")
-    logits, penalty = _logits_and_penalty(tokens)
+    logits, penalty = _logits(tokens), _length_penalty(body, decoder)
     width = dims.fixed(logits.shape[1])
     body.reading.facts.confirm("beam_width", width, "the decoder")
     body.reading.facts.confirm("length_penalty", penalty, "the decoder")
@@ -79,13 +79,22 @@ def _is_log_softmax(value: Value) -> bool:
     return op_of(value) == ops.Softmax(axis=2, log=True)
 
 
-def _logits_and_penalty(tokens: Value) -> tuple[Value, float]:
+def _logits(tokens: Value) -> Value:
     search = ancestry([tokens], lambda value: () if _is_log_softmax(value) else value.inputs)
     softmaxes = list(filter(_is_log_softmax, search))
-    exponents = [found[1] for value in search if (found := with_number(value, "pow"))]
-    if len(softmaxes) != 1 or len(exponents) > 1 or not any(isinstance(op_of(value), TopK) for value in search):
+    if len(softmaxes) != 1 or not any(isinstance(op_of(value), TopK) for value in search):
         raise altered(_RANKING)
-    return softmaxes[0].inputs[0], exponents[0] if exponents else 0.0
+    return softmaxes[0].inputs[0]
+
+
+def _length_penalty(body: Body, decoder: Decoder) -> float:
+    """From the graph's own op, since a power of 1 or 2 leaves no power among the traced values."""
+    graph, ends = body.graph, ("LogSoftmax", "Enter", "NextIteration")
+    search = graph.upstream([decoder.finished.next], lambda node: () if node.op in ends else entry_inputs(node))
+    exponents = {uniform(body.value(graph[each].input(1))) for each in search if graph[each].op == "Pow"}
+    if len(exponents) > 1 or None in exponents:
+        raise altered(_RANKING)
+    return next(iter(exponents), None) or 0.0
 
 
 class _Trials:

@@ -3,18 +3,22 @@
 Name scopes are of no use for this: the ops of a cell are named after the place of its first call.
 """
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 from ...control_flow import PASS_THROUGH
+from ...declared import shape_of
 from ...graph import SOURCES, TensorRef, TfGraph, TfNode, entry_inputs, is_gradient, made_by, reads_entries
 from ..head import LAYOUT_OPS, is_sampled
 from ..layout import LOOKUPS
 
 _DROPOUT = re.compile(r"(^|/)dropout(_\d+)?/(cond/)?[^/]+$")
-_MOVING_TOKENS = PASS_THROUGH | LAYOUT_OPS | {"Cast", "Unpack", "Squeeze", "StridedSlice"}
+_COPYING = PASS_THROUGH | LAYOUT_OPS | {"Cast"}
+_MOVING_TOKENS = _COPYING | {"Unpack", "Squeeze", "StridedSlice", "Slice", "SplitV"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Entry:
     @property
     def tokens(self) -> TensorRef:
         return self.lookup.input(0 if self.lookup.op == "OneHot" else 1)
+
+    def table(self, graph: TfGraph) -> str:
+        return "" if self.lookup.op == "OneHot" else graph.behind(self.lookup.input(0), PASS_THROUGH).name
 
 
 @dataclass(frozen=True)
@@ -71,14 +78,14 @@ def _run_to(last: int, before: Mapping[int, int]) -> list[int]:
 
 
 def _entries(graph: TfGraph) -> Iterator[Entry]:
+    """Constant tokens count too, such as a start token, if their table also embeds data."""
     data = graph.downstream((node.name for node in graph.nodes.values() if node.op in SOURCES), reads_entries)
-    for node in graph.nodes.values():
-        if node.op not in (*LOOKUPS, "OneHot") or is_gradient(node):
-            continue
-        whole = Entry(TensorRef(node.name), node)
-        has_table = node.op == "OneHot" or node.input(0).node not in data
-        if has_table and whole.tokens.node in data and not is_sampled(graph, whole.tokens):
-            yield from [Entry(step, node) for step in _steps_of(graph, node)] or [whole]
+    lookups = (node for node in graph.nodes.values() if node.op in (*LOOKUPS, "OneHot") and not is_gradient(node))
+    wholes = [Entry(TensorRef(node.name), node) for node in lookups]
+    wholes = [each for each in wholes if each.table(graph) not in data and not is_sampled(graph, each.tokens)]
+    tables = {each.table(graph) for each in wholes if each.tokens.node in data}
+    for whole in (each for each in wholes if each.table(graph) in tables):
+        yield from [Entry(step, whole.lookup) for step in _steps_of(graph, whole.lookup)] or [whole]
 
 
 def _steps_of(graph: TfGraph, lookup: TfNode) -> list[TensorRef]:
@@ -107,9 +114,10 @@ def _dependencies(graph: TfGraph, entries: list[Entry]) -> dict[TensorRef | str,
         own[entry.tensor.node][entry.tensor] = 1 << number
     masks: dict[TensorRef | str, int] = {}
     for node in graph.nodes.values():  # TensorFlow writes a node after its inputs
-        mask = 0
-        for tensor in entry_inputs(node):
-            mask |= masks.get(tensor) or masks.get(tensor.node, 0)
+        parts = {masks.get(tensor) or masks.get(tensor.node, 0) for tensor in entry_inputs(node)} - {0}
+        if node.op == "Merge" and len(parts) > 1:  # of two copies of a decoder, neither of which follows the other
+            continue
+        mask = reduce(operator.or_, parts, 0)
         if node.name in own:
             masks.update({tensor: mask | bit for tensor, bit in own[node.name].items()})
         elif mask and not is_gradient(node):
@@ -119,16 +127,38 @@ def _dependencies(graph: TfGraph, entries: list[Entry]) -> dict[TensorRef | str,
 
 def _groups(graph: TfGraph, entries: list[Entry], masks: Mapping[TensorRef | str, int]) -> list[int]:
     """For each entry, the bits of those that could be of one sequence: one table, and sources with one name."""
-    keys: list[tuple[str, str]] = []
-    for entry in entries:
-        table = "" if entry.lookup.op == "OneHot" else graph.behind(entry.lookup.input(0), PASS_THROUGH).name
-        source = made_by(graph, entry.tokens, _MOVING_TOKENS)
-        if chosen_from := masks.get(source.node, 0):  # the decoder feeds its own tokens back
-            keys.append(keys[chosen_from.bit_length() - 1])
-        else:
-            is_numbered = entry.tensor.node == entry.lookup.name and graph[source].op.startswith("Placeholder")
-            keys.append((table, re.sub(r"_?\d+", "", source.node) if is_numbered else str(source)))
+    chosen_from = [masks.get(_source_of(graph, entry).node, 0).bit_length() - 1 for entry in entries]
+    keys = [(entry.table(graph), _source_name(graph, entry)) for entry in entries]
+    tensors = defaultdict(set)
+    for key, entry in zip(keys, entries):
+        tensors[key].add(made_by(graph, entry.tokens, _COPYING))
+    for number in reversed(range(len(keys))):
+        # The start token often has a tensor of its own. It belongs with the tokens that its table embeds next.
+        shape = shape_of(graph, entries[number].tokens)
+        is_one_step = shape is None or len(shape) == 1
+        is_apart = shape is not None and len(tensors[keys[number]]) == 1
+        if is_one_step and (is_apart or _is_constant(graph, entries[number])) and chosen_from[number] < 0:
+            keys[number] = next((key for key in keys[number + 1 :] if key[0] == keys[number][0]), keys[number])
+    for number, earlier in enumerate(chosen_from):
+        if earlier >= 0:  # the decoder feeds its own tokens back
+            keys[number] = keys[earlier]
     members: dict[tuple[str, str], int] = defaultdict(int)
     for number, key in enumerate(keys):
         members[key] |= 1 << number
     return [members[key] for key in keys]
+
+
+def _source_of(graph: TfGraph, entry: Entry) -> TensorRef:
+    source = made_by(graph, entry.tokens, _MOVING_TOKENS)
+    return made_by(graph, graph[source].input(1), _MOVING_TOKENS) if graph[source].op == "Split" else source
+
+
+def _source_name(graph: TfGraph, entry: Entry) -> str:
+    """The same for the placeholders decoder0, decoder1 and so on."""
+    source = _source_of(graph, entry)
+    is_numbered = graph[source].op.startswith("Placeholder") and made_by(graph, entry.tokens, _COPYING) == source
+    return re.sub(r"_?\d+", "", source.node) if is_numbered and entry.tensor.node == entry.lookup.name else str(source)
+
+
+def _is_constant(graph: TfGraph, entry: Entry) -> bool:
+    return graph[_source_of(graph, entry)].op in ("Const", "Fill", "ZerosLike", "OnesLike")

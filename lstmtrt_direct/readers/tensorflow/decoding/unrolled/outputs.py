@@ -34,6 +34,9 @@ def step_outputs(graph: TfGraph, chain: Chain, fed: Collection[TensorRef]) -> St
             tensors = [each for each in reader.inputs if each.node == name]
             if reader.op in ("Pack", "ConcatV2"):
                 joined[reader] += tensors
+            elif reader.op == "Merge":  # with the copy of the decoder that feed_previous chooses instead
+                sampled += tensors
+                unread += tensors
             else:
                 (scored if reader.op in SCORING_OPS else sampled).extend(tensors)
     if tensors_by_step := _one_per_step(graph, chain, scored):
@@ -42,7 +45,7 @@ def step_outputs(graph: TfGraph, chain: Chain, fed: Collection[TensorRef]) -> St
         if by_step := _one_per_step(graph, chain, joined[join], ()):
             return StepOutputs(by_step, join, head_after(graph, TensorRef(join.name), fed))
     if by_step := _one_per_step(graph, chain, sampled):
-        copies = graph.downstream([by_step[1].node], lambda node: node.op in (*PASS_THROUGH, "Cast"))
+        copies = graph.downstream([by_step[1].node], lambda node: node.op in (*PASS_THROUGH, "Cast", "Merge"))
         if head := sampled_head(graph, sorted(copies)):
             return StepOutputs(by_step, None, Head(by_step[1], True, head.projection))
     if by_step := _one_per_step(graph, chain, unread):
@@ -61,8 +64,9 @@ def _inside(graph: TfGraph, chain: Chain) -> set[str]:
     def is_inside(node: TfNode) -> bool:
         if node.op == "ArgMax" or "CrossEntropy" in node.op or node.name in sampled:
             return False
-        spans_steps = len({chain.step_of(each) for each in node.inputs} - {-1}) >= FEWEST_STEPS
-        return reads_entries(node) and not spans_steps and not is_gradient(node)
+        steps = {chain.step_of(each) for each in node.inputs}
+        is_join = len(steps - {-1}) >= FEWEST_STEPS or (node.op == "Merge" and -1 in steps)
+        return reads_entries(node) and not is_join and not is_gradient(node)
 
     starts = {entry.tensor.node for entry in chain.entries}
     candidates = graph.downstream(starts, is_inside)

@@ -24,6 +24,7 @@ class Unrolled(Teacher):
     join: TfNode | None
     template: Template
     length: int
+    flags: tuple[TensorRef, ...]  # that choose between this decoder and a copy of it
 
     @property
     def roots(self) -> list[TensorRef]:
@@ -33,7 +34,7 @@ class Unrolled(Teacher):
     @property
     def stops(self) -> list[TensorRef]:
         embedded = [] if self.embedded.node == self.lookup.name else [self.embedded]
-        return [self.tokens, *embedded, *self.template.states, *([self.stacked] if self.join else [])]
+        return [self.tokens, *embedded, *self.flags, *self.template.states, *([self.stacked] if self.join else [])]
 
     @property
     def steps(self) -> int:
@@ -102,7 +103,15 @@ class Bucket:
             join=outputs.join,
             template=template_of(graph, self.chain, outputs.tensors),
             length=len(self.chain.entries),
+            flags=_flags_of(graph, self.chain),
         )
+
+
+def _flags_of(graph: TfGraph, chain: Chain) -> tuple[TensorRef, ...]:
+    """The predicates of the conditionals that the whole decoder is in."""
+    table = chain.entries[0].lookup.input(0)
+    path = graph.upstream([table], lambda node: node.inputs[:1] if node.op in PASS_THROUGH else ())
+    return tuple(graph[each].input(1) for each in path if graph[each].op == "Switch")
 
 
 def has_unrolled_decoder(graph: TfGraph) -> bool:
@@ -115,9 +124,9 @@ def buckets_of(graph: TfGraph, cuts: Collection[TensorRef], fed: Collection[Tens
     chains = last_chains(graph)
     for chain in [each for each in chains if each.follows_another] or chains:
         outputs = step_outputs(graph, chain, fed)
-        first = chain.entries[0].tensor
-        reached = graph.upstream(outputs.tensors[:1], entry_inputs, {*cuts, first})
-        sources = frozenset(each for each in reached if (graph[each].op in SOURCES or each in cuts) and each not in fed)
+        first, flags = chain.entries[0].tensor, _flags_of(graph, chain)
+        reached = graph.upstream(outputs.tensors[:1], entry_inputs, {*cuts, first, *flags})
+        sources = frozenset(each for each in reached if graph[each].op in SOURCES or each in cuts) - {*fed, *flags}
         found.setdefault((len(sources), len(chain.entries)), Bucket(chain, outputs, sources))
     return [found[size] for size in sorted(found)]
 
