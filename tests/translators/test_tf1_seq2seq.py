@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from tests.readers.tensorflow import cases
 from tests.seq2seq_cases import unpack
 from tests.support import ROOT
 from translators.tf1_seq2seq import main
@@ -23,3 +24,11 @@ def test_a_training_graph_with_the_wrong_start_token_gets_no_plan(tmp_path):
     facts = ["--start-token=5", "--end-token=2", "--max-length=9", "--beam-width=3", "--length-penalty=0.8"]
     assert main([str(source), str(plan), "--io", str(tmp_path / "few.npz"), *facts]) == 1
     assert not plan.exists()
+
+
+def test_a_legacy_training_graph_is_migrated_with_any_fact(tmp_path, capsys):
+    source, plan = str(cases.unpack("legacy_feeding_back", tmp_path).source), tmp_path / "chat.plan"
+    assert main([source, str(plan), "--start-token=1", "--set", "end_token=2", "--set", "forget_bias=0"]) == 2
+    assert "forget_bias=0.0 contradicts the graph" in capsys.readouterr().err
+    assert main([source, str(plan), "--start-token=1", "--set", "end_token=2", "--set", "dropout=False"]) == 0
+    assert "TensorFlow 2" in capsys.readouterr().out and plan.exists()
