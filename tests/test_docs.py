@@ -9,13 +9,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.cli import app
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLE_PAGES = [page for page in PAGES if "```python" in page.read_text() and page != TUTORIAL]
+VERBS = typer.main.get_command(app).commands
 
 
 def blocks(page, language):
@@ -62,8 +65,19 @@ def test_the_tutorial_from_top_to_bottom(run, tmp_path):
 
 
 def test_the_api_reference_has_every_public_name():
-    listed = re.findall(r"^::: lstmtrt_direct\.(\w+)", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^::: lstmtrt_direct\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
     assert sorted(listed) == lt.__all__
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_a_verb_is_in_the_manual_with_all_its_flags_and_its_help_has_a_valid_example(verb):
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("command.md", "migrating.md"))
+    flags = [flag.opts for flag in VERBS[verb].params if flag.opts[0].startswith("-")]
+    assert f"`{verb}" in manual
+    assert [names for names in flags if not any(re.search(rf"[` ]{name}[` ]", manual) for name in names)] == []
+    if verb != "doctor":
+        (example,) = re.findall(rf"Example: lstmtrt {verb} (.*)", VERBS[verb].help)
+        assert VERBS[verb].make_context(verb, example.split()).params
 
 
 def test_the_readme_lists_every_page():

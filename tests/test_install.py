@@ -52,9 +52,9 @@ def test_importing_the_package_imports_only_the_standard_library():
 
 def test_a_wheel_holds_every_file_of_the_package():
     files = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
-    data = [str(path.relative_to(PACKAGE)) for path in files if path.suffix != ".py"]
-    assert "py.typed" in data
-    assert sorted(data) == sorted(PROJECT["tool"]["setuptools"]["package-data"]["lstmtrt_direct"])
+    patterns = PROJECT["tool"]["setuptools"]["package-data"]["lstmtrt_direct"]
+    packaged = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
+    assert {path for path in files if path.suffix != ".py"} == packaged >= {PACKAGE / "py.typed"}
 
 
 def test_the_source_parses_as_the_oldest_python():

@@ -30,7 +30,7 @@ def survey() -> dict[str, Any]:
         "Read TensorFlow files and Keras SavedModels": partial(_needs, "tensorflow", "tensorflow"),
         "Build and simulate engines": _try_building,
         "Run engines": _try_running,
-        "Plot errors in reports": partial(_needs, "matplotlib", "plot"),
+        "Draw the plots in the notebooks": partial(_needs, "matplotlib", "plot"),
     }
     found = {
         "lstmtrt_direct": __version__,

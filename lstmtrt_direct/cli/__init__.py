@@ -10,7 +10,7 @@ from .verb import as_command
 
 app = typer.Typer(
     help="Recurrent models from Keras, PyTorch and TensorFlow 1, straight into TensorRT.",
-    epilog="Exit status: 0 good, 1 outputs differ, 2 bad input or usage.",
+    epilog="The exit status is 0 on success, 1 if outputs differ, and 2 for bad input or usage.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     no_args_is_help=True,
     add_completion=False,

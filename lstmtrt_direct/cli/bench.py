@@ -6,7 +6,10 @@ from .verb import Result
 
 
 def bench(source: SourceFlags, options: BuildFlags) -> Result:
-    """Build an engine and time it on the GPU."""
+    """Build an engine, and time it on the GPU beside the source.
+
+    Example: lstmtrt bench model.py:make --example 1x100x40
+    """
     from ..api.bench import bench as measure
     from ..api.loaded_model import LoadedModel
     from .console import metering

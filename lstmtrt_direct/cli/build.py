@@ -17,7 +17,10 @@ def build(
     options: BuildFlags,
     no_verify: SkipVerifying = False,
 ) -> Result:
-    """Build and verify an engine, and save its plan."""
+    """Build and verify an engine, and save its plan.
+
+    Example: lstmtrt build model.h5 --shape batch=1:8:64 -o model.plan
+    """
     from ..api.loaded_model import LoadedModel
     from .console import metering
 

@@ -11,7 +11,10 @@ from .verb import Result
 def convert(
     source: SourceFlags, out: Annotated[str, Option("-o", "--out", metavar="FILE", help="The file to write.")]
 ) -> Result:
-    """Write the portable file, which needs no framework."""
+    """Save a model as a portable file, which opens with no framework.
+
+    Example: lstmtrt convert model.ckpt-300 -o model.safetensors
+    """
     from ..api.loaded_model import LoadedModel
     from .console import text
 

@@ -24,7 +24,10 @@ def export_triton(
     ] = False,
     no_verify: SkipVerifying = False,
 ) -> Result:
-    """Add a plan or a model to a Triton model repository."""
+    """Add a plan or a model to a Triton model repository.
+
+    Example: lstmtrt export-triton model.plan --python-backend -o models
+    """
     from ..api.loaded_model import LoadedModel
     from ..api.naming import default_name
     from ..readers.formats import is_plan

@@ -22,7 +22,11 @@ class SourceFlags:
     ]
     facts: Annotated[
         list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="State a fact, such as forget_bias=0 or feeds.keep_prob:0=1."),
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="State something that the file does not record, such as forget_bias=0 or feeds.keep_prob:0=1.",
+        ),
     ] = None
     inputs: Annotated[
         list[str] | None, Option("--input", metavar="TENSOR", help="Start at this TensorFlow tensor or Keras layer.")
@@ -31,14 +35,22 @@ class SourceFlags:
         list[str] | None, Option("--output", metavar="TENSOR", help="End at this TensorFlow tensor or Keras layer.")
     ] = None
     io: Annotated[
-        str | None, Option(metavar="IO.npz", help="Inputs as in_0, in_1, ... and expected outputs as out_0, ...")
+        str | None,
+        Option(
+            metavar="IO.npz",
+            help="A NumPy archive with inputs in_0, in_1, ... and, optionally, expected outputs out_0, ...",
+        ),
     ] = None
     examples: Annotated[
         list[str] | None,
-        Option("--example", metavar="[TYPE:]SHAPE", help="One input's shape, in place of --io: 1x9x40, int64:1x9."),
+        Option(
+            "--example",
+            metavar="[TYPE:]SHAPE",
+            help="The shape of an example input, instead of --io: 1x9x40 or int64:1x9. Repeat it for each input.",
+        ),
     ] = None
     no_check: Annotated[
-        bool, Option("--no-check", help="Read a program without comparing it with its translation.")
+        bool, Option("--no-check", help="Do not run a PyTorch or Keras program to check it while it is read.")
     ] = False
 
     def task(self, **settings: Any) -> "Task":
@@ -54,29 +66,49 @@ class BuildFlags:
     shapes: Annotated[
         list[str] | None,
         Option(
-            "--shape", metavar="NAME=MIN:OPT:MAX", help="Size an axis or an input: batch=1:8:64, time=20, x=1x20x8."
+            "--shape",
+            metavar="NAME=MIN:OPT:MAX",
+            help="The size or the min:opt:max range of a dynamic axis or an input: batch=1:8:64, time=20, x=1x20x8.",
         ),
     ] = None
     precision: Annotated[
-        str | None, Option(metavar="fp32|tf32|fp16", help="The GEMMs' precision. The default is fp32.")
+        str | None, Option(metavar="fp32|tf32|fp16", help="The precision of the GEMMs. The default is fp32.")
     ] = None
     strategy: Annotated[
         str | None,
-        Option(metavar="auto|persistent|loop|rnn_v2", help="What runs recurrent layers. loop is TensorRT alone."),
+        Option(
+            metavar="auto|persistent|loop|rnn_v2",
+            help="What runs the recurrent layers. auto, the default, uses persistent CUDA kernels where they are "
+            "expected to be faster. persistent uses them wherever they can run. loop uses TensorRT loops only. "
+            "rnn_v2 uses the RNNv2 layer of TensorRT 8.",
+        ),
     ] = None
-    streaming: Annotated[bool, Option("--streaming", help="Carry the recurrent state between calls.")] = False
+    streaming: Annotated[
+        bool, Option("--streaming", help="Carry the recurrent state between calls, to feed a sequence in chunks.")
+    ] = False
     state: Annotated[
         list[str] | None,
-        Option(metavar="INPUT[=OUTPUT]", help="Also carry this state input of the model between calls."),
+        Option(
+            metavar="INPUT[=OUTPUT]",
+            help="Carry one of the model's own state inputs between calls. Repeat it for each.",
+        ),
     ] = None
-    time_axis: Annotated[int | None, Option(metavar="AXIS", help="The axis that a stream is cut along.")] = None
+    time_axis: Annotated[
+        int | None, Option(metavar="AXIS", help="With --streaming, the axis that is split into chunks.")
+    ] = None
     buckets: Annotated[
         str | None,
-        Option(metavar="on|off|N,N,...", help="Add plans of fixed lengths, so that loops run in CUDA graphs."),
+        Option(
+            metavar="on|off|N,N,...",
+            help="Add plans of fixed lengths, so that TensorRT loops over a dynamic length run in CUDA graphs.",
+        ),
     ] = None
-    early_exit: Annotated[bool, Option("--early-exit", help="Stop a decoder once every row has ended.")] = False
-    backend: Annotated[str | None, Option(metavar="tensorrt|tensorrt_rtx", help="Which TensorRT to use.")] = None
-    any_gpu: Annotated[bool, Option("--any-gpu", help="With TensorRT-RTX, build for Ampere and later.")] = False
+    early_exit: Annotated[bool, Option("--early-exit", help="Stop a decoder once every sequence has ended.")] = False
+    backend: Annotated[
+        str | None,
+        Option(metavar="tensorrt|tensorrt_rtx", help="By default tensorrt, if it is installed and there is a GPU."),
+    ] = None
+    any_gpu: Annotated[bool, Option("--any-gpu", help="With TensorRT-RTX, build for any GPU from Ampere on.")] = False
     gpus: Annotated[
         list[str] | None, Option("--gpu", metavar="GPU", help="With TensorRT-RTX, build for this GPU: T4, ada, 8.6.")
     ] = None

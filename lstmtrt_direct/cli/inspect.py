@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def inspect(source: SourceFlags) -> Result:
-    """Show layers, cells and what the reader changed or assumed."""
+    """Show the inputs, outputs and layers of a model or a plan.
+
+    Example: lstmtrt inspect model.py:make --example int64:2x30
+    """
     from ..api.loaded_model import LoadedModel
     from ..readers.formats import is_plan
     from .console import complain

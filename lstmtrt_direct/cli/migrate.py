@@ -14,15 +14,20 @@ def migrate(
     options: BuildFlags,
     facts: Annotated[
         list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="State a fact for every model, such as start_token=1."),
+        Option("--set", metavar="NAME=VALUE", help="State something for every model, such as start_token=1."),
     ] = None,
     out: Annotated[str, Option("-o", "--out", metavar="FOLDER", help="Where the plans and the report go.")] = "engines",
-    jobs: Annotated[int | None, Option("-j", "--jobs", min=1, metavar="N", help="Models to build at once.")] = None,
+    jobs: Annotated[
+        int | None, Option("-j", "--jobs", min=1, metavar="N", help="The number of models to build at once.")
+    ] = None,
     timeout: Annotated[int | None, Option(min=1, metavar="SECONDS", help="Give up on a model after this long.")] = None,
-    force: Annotated[bool, Option("--force", help="Build even what is up to date.")] = False,
+    force: Annotated[bool, Option("--force", help="Also rebuild the plans that are up to date.")] = False,
     no_verify: SkipVerifying = False,
 ) -> Result:
-    """Build and verify many models in parallel."""
+    """Build and verify many models in parallel.
+
+    Example: lstmtrt migrate old_models/ --shape batch=1:8:64 -o engines
+    """
     from ..api.migration.batch import Batch
     from ..api.migration.listing import list_models
     from .console import metering

@@ -22,9 +22,14 @@ def run(
     out: Annotated[
         str | None, Option("-o", "--out", metavar="OUT.npz", help="Write the inputs and the outputs to this file.")
     ] = None,
-    on: Annotated[Place | None, Option(help="Where to run. The default is the GPU, or with none, simulate.")] = None,
+    on: Annotated[
+        Place | None, Option(help="Where to run. The default is gpu if there is one, or else simulate.")
+    ] = None,
 ) -> Result:
-    """Run a plan or a model on the inputs in --io."""
+    """Run a plan or a model on the inputs in --io.
+
+    Example: lstmtrt run model.plan --io io.npz -o result.npz
+    """
     from ..api.running import choose_runner, preview, save_io
     from .console import metering, section, text
     from .description import shape_text

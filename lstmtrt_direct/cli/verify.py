@@ -14,13 +14,16 @@ def verify(
     source: SourceFlags,
     options: BuildFlags,
     plan: Annotated[
-        str | None, Option("--plan", metavar="PLAN", help="Run this plan, in place of a new engine. Needs a GPU.")
+        str | None, Option("--plan", metavar="PLAN", help="Verify this plan instead of a new engine. It needs a GPU.")
     ] = None,
     reports: Annotated[
         list[str] | None, Option("-o", "--report", metavar="FILE", help="Also save the report, as .html or .json.")
     ] = None,
 ) -> Result:
-    """Compare outputs, and say where and why they differ."""
+    """Compare the translation with the source, and explain any difference.
+
+    Example: lstmtrt verify model.h5 --io io.npz -o report.html
+    """
     from ..api.loaded_model import LoadedModel
     from ..runtime.engine import load_engine
     from ..runtime.plan import plan_files

@@ -45,6 +45,18 @@ class Pool:
         return self._size
 
     def __call__(self, ids: Any, *inputs: Any) -> Any:
+        """Feed one chunk to each of some streams.
+
+        Args:
+            ids: The streams, each at most once. Row i of the batch belongs to `ids[i]`.
+            *inputs: The model's inputs, without its state.
+
+        Returns:
+            One array, or a flat tuple of them, with a row for each id.
+
+        Raises:
+            Error: An id is repeated or out of range, or the inputs do not fit the ids or the model.
+        """
         rows = self._rows(ids)
         with self._lock:
             return self._advance(rows, inputs)

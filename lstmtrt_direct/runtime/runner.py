@@ -29,6 +29,17 @@ class HostRunner:
         self._state: list[NDArray] = []
 
     def __call__(self, *inputs: Any) -> Any:
+        """Run the model on the CPU.
+
+        Args:
+            *inputs: The source's inputs, in order: NumPy arrays, lists or tensors.
+
+        Returns:
+            One NumPy array, or a flat tuple of them.
+
+        Raises:
+            Error: An input has the wrong type or shape, or a token id or a length that is out of range.
+        """
         arrays, sizes = self._signature.host_inputs(inputs)
         ports = self._signature.state_inputs
         shapes = [concrete_shape(port, sizes) for port in ports]
