@@ -81,8 +81,9 @@ def _unflattened(graph: TfGraph, node: TfNode) -> TensorRef:
 
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
     """Every loop leaves its counters, and often its final state, unread. TensorFlow 1 freezes none of these."""
-    if graph.form == "frozen graph":  # TensorFlow 2 keeps the Exit ops, and gives each real output an Identity op
-        return [node for node in nodes if not _LOWERED_EXIT.fullmatch(node.name)]
+    if graph.form == "frozen graph":  # TensorFlow 2 keeps them, and gives each real output an Identity op
+        returned = [node for node in nodes if node.op == "Identity" and "/" not in node.name]
+        return returned if returned and any(map(_LOWERED_EXIT.fullmatch, graph.nodes)) else nodes
     deliberate = [node for node in nodes if node.op not in ("Exit", "Merge")]
     return deliberate or [node for node in nodes if shape_of(graph, TensorRef(node.name)) != ()]
 

@@ -9,6 +9,7 @@ from ..graph import Signature, TensorRef, TfGraph
 from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
 from .functions import inlined
+from .lowered import without_invariants
 from .signatures import served_signature
 
 _MESSAGES = {
@@ -26,7 +27,7 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
     module, form = _MESSAGES[content]
     message = _parsed(path, getattr(tensorflow(f"tensorflow.core.{module}"), content.value)())
     if content is Content.GRAPH:
-        return TfGraph(inlined(message), form, definition=message)
+        return without_invariants(TfGraph(inlined(message), form, definition=message))
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
     if meta_graph.HasField("object_graph_def"):
         try:

@@ -60,6 +60,12 @@ def shape(call: Call, *inputs: Value) -> list[Value]:
     return [from_sizes(call.builder, x.shape) for x in inputs]
 
 
+@translates("BroadcastArgs")
+def broadcast_shape(call: Call, a: Value, b: Value) -> Value:
+    shapes = [tuple(sizes_in(each, "a shape")) for each in (a, b)]
+    return from_sizes(call.builder, call.builder.sizes.broadcast(*shapes))
+
+
 @translates("Size")
 def size(call: Call, x: Value) -> Value:
     return call.builder.operand(dims.product(x.shape))
