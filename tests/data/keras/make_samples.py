@@ -2,7 +2,7 @@
 
     python make_samples.py keras-2.2.4
 
-Each folder needs the Keras that it is named after. Keras 2.0 to 2.3 and tf-1.15 run on Python 3.7 with
+Each folder needs the Keras that it is named after. Keras 1.2 to 2.3 and tf-1.15 run on Python 3.7 with
 TensorFlow 1.15 and h5py 2.10; the others on a current TensorFlow.
 """
 
@@ -19,6 +19,7 @@ zoo = import_module("zoo")
 
 # A name that ends in weights.h5 gets its JSON beside it.
 SAMPLES = {
+    "keras-1.2.2": "merged_sequentials.h5 images_and_text.weights.h5",
     "keras-2.0.8": "sequential_tagger.h5 recurrent_options.h5 convolutions_1d.h5",
     "keras-2.1.6": "stacked_cells.h5 stacked_cells_with_initial_state.h5",
     "keras-2.2.4": "sequential_tagger.weights.h5 masks_with_initial_state.h5 stacked_cells.h5 stateful.h5 cudnn.h5 "
@@ -48,6 +49,35 @@ def graph_operations(keras):
     return zoo.model_of(keras, x, [ys, tf.reshape(y, (-1, 21, 2))]), [zoo.floats(2, 7, 6)]
 
 
+def merged_sequentials(keras):
+    L, Sequential = keras.layers, keras.models.Sequential
+    words = Sequential([L.Embedding(11, 3, mask_zero=True), L.Bidirectional(L.LSTM(2, return_sequences=True))])
+    words.add(L.GRU(3, go_backwards=True))
+    frames = Sequential([L.Convolution1D(3, 2, border_mode="same", input_shape=(7, 5)), L.MaxPooling1D()])
+    for layer in (L.BatchNormalization(), L.TimeDistributedDense(2), L.LSTM(3, consume_less="gpu"), L.Dropout(0.5)):
+        frames.add(layer)
+    model = Sequential([L.Merge([words, frames], mode="concat"), L.Dense(2, activation="softmax")])
+    return model, [zoo.tokens(), zoo.floats(4, 7, 5)]
+
+
+def images_and_text(keras):
+    L, image, frames = keras.layers, keras.layers.Input((2, 5, 4)), keras.layers.Input((7, 5))
+    seen = L.Flatten()(L.MaxPooling2D(dim_ordering="th")(L.Convolution2D(3, 2, 3, dim_ordering="th")(image)))
+    heard = L.SimpleRNN(6)(L.Masking()(frames))
+    outputs = [L.merge([seen, heard], mode=mode) for mode in ("mul", "dot")]
+    return keras.models.Model([image, frames], outputs), [zoo.floats(4, 2, 5, 4), zoo.padded(zoo.floats(4, 7, 5))]
+
+
+def with_names_of_tensorflow_0():
+    """Keras 1 was written for them."""
+    tf = import_module("tensorflow")
+    tf.pack, tf.unpack, tf.select, tf.concat_v2 = tf.stack, tf.unstack, tf.where, tf.concat
+    tf.batch_matmul = lambda a, b, adj_x=False, adj_y=False: tf.matmul(
+        a, b, adjoint_a=bool(adj_x), adjoint_b=bool(adj_y)
+    )
+    tf.mul = tf.multiply
+
+
 def without_cudnn(keras, model, path):
     """CuDNN layers need a GPU, but Keras loads their weights into plain layers."""
 
@@ -64,8 +94,11 @@ def without_cudnn(keras, model, path):
 
 
 def main(folder):
+    if folder == "keras-1.2.2":
+        with_names_of_tensorflow_0()
     keras = import_module("tensorflow").keras if folder == "tf-1.15" else import_module(folder.split("-")[0])
     builders = dict(zoo.ZOO, cudnn=cudnn, graph_operations=graph_operations)
+    builders.update(merged_sequentials=merged_sequentials, images_and_text=images_and_text)
     (HERE / folder).mkdir(exist_ok=True)
     for file_name in SAMPLES[folder].split():
         keras.backend.clear_session()

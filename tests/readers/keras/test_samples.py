@@ -199,3 +199,16 @@ def test_optimizer_state_is_never_loaded(tmp_path):
     with edited_hdf5(TAGGER, tmp_path / "model") as file:
         file["optimizer_weights/elsewhere"] = h5py.ExternalLink("missing.h5", "/")
     assert_reads_as(TAGGER, tmp_path / "model")
+
+
+@pytest.mark.parametrize("sample", [TAGGER, WEIGHTS, NEW_WEIGHTS])
+def test_data_that_an_application_keeps_beside_the_weights(sample, tmp_path):
+    with edited_hdf5(sample, tmp_path / "model.h5") as file:
+        file["labels"] = np.zeros(3, [("name", "S8"), ("weight", "f4")])
+        file["history/optimizer"] = "adam"
+    assert_reads_as(sample, tmp_path / "model.h5", **facts_of(sample))
+
+
+def test_a_keras_newer_than_was_tested():
+    with pytest.warns(lt.AssumptionWarning, match="Keras 3.99.0 is newer than Keras 3.16"):
+        lt.read(FOLDER / ARCHIVE, keras_version="3.99.0")

@@ -53,7 +53,7 @@ def randomize(keras, model, seed=0):
     rng = np.random.RandomState(seed)
 
     def draw(name, shape):
-        if "variance" in name or not shape:
+        if "variance" in name or "running_std" in name or not shape:
             return np.asarray(rng.uniform(0.5, 1.5, shape))
         return rng.randn(*shape) * (0.5 if len(shape) == 1 else 1.3 / np.sqrt(np.prod(shape[:-1])))
 
