@@ -1,5 +1,10 @@
 """Live models with code of their own. Each is read at one size and compared with Keras at another."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -176,7 +181,13 @@ def test_everyday_ops():
     def call(self, x):
         scores = tf.linalg.band_part(tf.einsum("btd,bsd->bts", x, x), -1, 0)
         z = tf.signal.ifft(tf.math.conj(tf.signal.fft(tf.complex(x, tf.roll(x, 2, 1)))))
-        return scores, tf.math.erfc(x), tf.math.multiply_no_nan(x, x), tf.math.real(z), tf.cos(tf.math.angle(z))
+        return (
+            scores,
+            tf.math.erfc(x * tf.linspace(-1.0, 1.0, 5)),
+            tf.math.multiply_no_nan(x, x),
+            tf.math.real(z),
+            tf.cos(tf.math.angle(z)),
+        )
 
     agreeing(keras, subclassed(keras, call), zoo.floats(4, 7, 5))
 
@@ -214,3 +225,9 @@ def test_code_that_cannot_be_translated(function, words):
     with pytest.raises(lt.Error, match=words):
         lt.read(model)
     assert lt.read(model, layers={"culprit": lambda layer, x: -x}, check=False).outputs[0].name == "culprit"
+
+
+def test_on_the_torch_backend():
+    pytest.importorskip("torch")
+    script = Path(__file__).with_name("on_torch.py")
+    subprocess.run([sys.executable, script], env={**os.environ, "KERAS_BACKEND": "torch"}, check=True)

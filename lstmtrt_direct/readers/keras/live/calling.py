@@ -86,7 +86,7 @@ def _arguments(model: Any, examples: tuple[Any, ...] | None, keywords: Mapping[s
     names = [name for name in names if name not in ("training", "mask", *keywords)] or ["inputs"]
     recorded = _recorded(model)
     if examples is None:
-        if not recorded:
+        if not any(flattened(recorded)):
             raise Error(f"{type(model).__name__} does not record its inputs; give example_inputs")
         arguments = recorded
     else:

@@ -44,18 +44,20 @@ class Keras:
         """Every call of a layer that this thread makes goes to the handler."""
         thread = threading.get_ident()
         with _INTERCEPTING:
-            original = self.layer_class.__call__
+            previous = self.layer_class.__call__
+            original = getattr(previous, "keras_own", previous)  # a trace inside another has the calls to itself
 
             @wraps(original)  # which also keeps AutoGraph from rewriting it
             def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
                 proceed = partial(original, layer, *args, **kwargs)
                 return handler(layer, args, kwargs, proceed) if threading.get_ident() == thread else proceed()
 
+            call.keras_own = original  # type: ignore[attr-defined]
             self.layer_class.__call__ = call  # type: ignore[method-assign]
             try:
                 yield
             finally:
-                self.layer_class.__call__ = original  # type: ignore[method-assign]
+                self.layer_class.__call__ = previous  # type: ignore[method-assign]
 
 
 def own_base(layer: Any, *names: str) -> type | None:

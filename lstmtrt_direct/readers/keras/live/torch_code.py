@@ -46,7 +46,7 @@ class _Tracer:
         return values
 
     def _call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], proceed: Callable[[], Any]) -> Any:
-        with torch._C.DisableTorchFunction():
+        with torch.overrides._pop_mode_temporarily():  # so that weights can be read, and a cell traced by itself
             outputs = self._by_table(layer, args, kwargs)
         if outputs is not None:
             return outputs
