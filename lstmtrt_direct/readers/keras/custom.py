@@ -13,7 +13,7 @@ from .call import Call, Context, MaskedValue
 from .layer import SteppedCell
 from .nests import leaves
 from .registry import Registration
-from .stand_ins import Traced
+from .stand_ins import Traced, Weight
 
 _MOST_TRIALS = 4096
 
@@ -88,7 +88,7 @@ class CustomLayer(SteppedCell):
 
     def _run(self, inputs: Sequence[MaskedValue]) -> list[Value]:
         masks = [None if x.mask is None else Traced(x.mask) for x in inputs]
-        facts = LayerFacts(self.saved.name, self.config, [array.copy() for array in self.weights()], masks)
+        facts = LayerFacts(self.saved.name, self.config, [array.copy().view(Weight) for array in self.weights()], masks)
         try:
             result = self.registration.translate(facts, *(Traced(x.value) for x in inputs))
         except Error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..._errors import Unsupported
@@ -77,7 +78,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array__(self, *args: Any, **kwargs: Any) -> NDArray:
         raise Unsupported(
             "a tensor's entries are not known until the model runs; use NumPy's functions on it, "
-            "such as np.take(table, ids, 0) for table[ids]"
+            "and look its entries up in layer.weights, or with np.take_along_axis"
         )
 
     def __bool__(self) -> bool:
@@ -90,11 +91,24 @@ class Traced(NDArrayOperatorsMixin):
         return repr(self._value)
 
 
+class Weight(np.ndarray[Any, Any]):
+    """An array that a tensor may index, which NumPy's own would try to convert."""
+
+    def __getitem__(self, key: Any) -> Any:
+        is_lookup = isinstance(key, Traced) and key._value.kind == "int"
+        return self.take(key, 0) if is_lookup else super().__getitem__(key)
+
+    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+        if isinstance(indices, Traced) and out is None and mode == "raise":
+            return _traced("take", np.asarray(self), indices, axis)
+        return super().take(indices, axis, out, mode)
+
+
 def _traced(name: str, *args: Any, **kwargs: Any) -> Any:
     def unwrap(item: Any) -> Any:
         if isinstance(item, tuple | list):
             return [unwrap(part) for part in item]
-        return item._value if isinstance(item, Traced) else item
+        return item._value if isinstance(item, Traced) else np.asarray(item) if isinstance(item, Weight) else item
 
     if name not in arrays.FUNCTIONS:
         raise Unsupported(f"np.{name} has no translation; these have: {', '.join(NUMPY_FUNCTIONS)}")

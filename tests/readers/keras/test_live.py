@@ -100,15 +100,26 @@ def test_dict_examples_go_by_name_and_outputs_keep_theirs(keras):
     assert [each.name for each in (*read.inputs, *read.outputs)] == ["a", "z", "second", "first"]
 
 
-def test_a_batch_size_that_only_the_first_call_fixed_follows_the_example(keras):
+def test_the_sizes_of_a_first_call_are_no_part_of_a_sequential(keras, tmp_path):
     model = keras.Sequential([keras.layers.GRU(3)])
     model(zoo.floats(8, 4, 2))
-    assert lt.read(model).inputs[0].shape == (8, 4, 2)
-    assert_agrees(model, [zoo.floats(3, 4, 2)], example_inputs=zoo.floats(3, 4, 2))
+    model.save(str(tmp_path / "model.keras"))
+    reads = [lt.read(source) for source in (model, tmp_path / "model.keras")]
+    assert [read.example_sizes for read in reads] == [{"batch": 8, "time": 4}] * 2
+    x = zoo.floats(3, 6, 2)
+    assert_matches(lt.simulate(reads[0], shapes={"batch": (1, 8, 64), "time": (1, 4, 9)})(x), np.asarray(model(x)))
+    declared = keras.Sequential([keras.Input(batch_shape=(8, 4, 2)), keras.layers.GRU(3)])
+    assert lt.read(declared, check=False).inputs[0].shape == (8, 4, 2)
 
 
 def hard_sigmoid(x):
     return 0.1 * x + 0.5
+
+
+def test_what_the_table_lacks_or_would_mistake_is_traced(keras):
+    layers = [keras.layers.GroupNormalization(1), keras.layers.GRU(2, recurrent_activation=hard_sigmoid)]
+    model = zoo.randomize(keras, keras.Sequential([keras.Input((4, 3)), *layers]))
+    assert_agrees(model, [zoo.floats(2, 4, 3)], check=False)
 
 
 def sampled_dropout(keras, x):
@@ -125,9 +136,6 @@ def stateful_twice(keras, x):
     [
         (sampled_dropout, "training=True"),
         (stateful_twice, "called more than once"),
-        (lambda keras, x: keras.layers.Lambda(lambda y: y + 1, name="culprit")(x), "register_keras_layer"),
-        (lambda keras, x: keras.layers.GRU(2, recurrent_activation=hard_sigmoid, name="culprit")(x), "register"),
-        (lambda keras, x: keras.layers.GroupNormalization(1, name="culprit")(x), "no translation"),
     ],
 )
 def test_refusals(keras, build, words):
@@ -142,7 +150,7 @@ def test_what_is_not_a_whole_model(keras):
             return x
 
     for source, words in [
-        (Subclassed(), "subclassed"),
+        (Subclassed(), "no weights yet"),
         (keras.layers.Dense(2), "not a Keras model"),
         (keras.Sequential([keras.layers.Dense(2)]), "no weights yet"),
     ]:

@@ -34,7 +34,7 @@ def assert_refused(path, *words, **options):
     ("settings", "words"),
     [
         ({"peepholes": True}, ["gru_1 (GRU)", "peepholes is unknown"]),
-        ({"activation": "snake"}, ["gru_1 (GRU)", "register_keras_layer('snake'"]),
+        ({"activation": "snake"}, ["gru_1 (GRU)", "layers={'snake': translate}"]),
         ({"activation": "gelu"}, ["'gelu' is unknown"]),  # Keras 2.0 had none, so it is the user's own
         ({"activation": "softmax"}, ["gru_1", "cannot use the activation 'softmax'"]),
         ({"units": 5}, ["gru_1", "(6, 9)", "(6, 15)"]),
@@ -58,7 +58,7 @@ def test_all_layers_without_a_translation_are_listed_and_none_is_run(tmp_path):
         config["config"][1]["config"]["layer"]["class_name"] = "IndRNN"
         config["config"].append({"class_name": "Lambda", "config": {"name": "pool", "function": function}})
         config["config"].append({"class_name": "Dense", "module": "mine", "config": {"name": "head", "units": 2}})
-    words = ["bidirectional_1/lstm_1 (IndRNN)", "pool (Lambda)", "register_keras_layer('pool'", "head (Dense)"]
+    words = ["bidirectional_1/lstm_1 (IndRNN)", "pool (Lambda)", "layers={'pool': translate}", "head (Dense)"]
     assert_refused(tmp_path / "model", *words)
 
 
@@ -108,8 +108,8 @@ def test_a_file_cut_short(sample, tmp_path):
 @pytest.mark.parametrize(
     ("attributes", "words"),
     [
-        ({"keras_version": "1.2.2"}, "only Keras 2 and 3"),
-        ({"keras_version": "4.0.0"}, "only Keras 2 and 3"),
+        ({"keras_version": "0.3.3"}, "only Keras 1, 2 and 3"),
+        ({"keras_version": "4.0.0"}, "only Keras 1, 2 and 3"),
         ({"model_config": "{"}, "not the JSON that Keras writes"),
         ({"model_config": "[" * 500 + "]" * 500}, "nesting"),
         ({"model_config": "[" * 10**5}, "not the JSON that Keras writes"),
@@ -159,7 +159,6 @@ def test_archives(members, words, tmp_path):
         ({"architecture": beside("keras-3.16/sequential_tagger", ".json")}, ["Keras 3", "Keras 2.2.4"]),
         ({"architecture": beside("tf_keras-2.22/stateful", ".json")}, ["3 layers with weights", "the file has 4"]),
         ({"forget_bias": 1}, ["not a fact of a Keras file"]),
-        ({"outputs": ["y:0"]}, ["TensorFlow graph"]),
     ],
 )
 def test_weights_without_their_architecture(options, words):

@@ -109,7 +109,7 @@ def calls_of_tensorflow(keras):
     outputs = [
         tf.signal.mfccs_from_log_mel_spectrograms(tf.abs(bins)),
         tf.signal.inverse_stft(plain * tf.cast(tf.abs(plain), tf.complex64), 8, 4),
-        tf.signal.irfft(tf.math.conj(tf.signal.rfft(frames))[..., :3]),
+        tf.math.imag(tf.math.conj(plain)[..., :3]),
         tf.math.imag(tf.transpose(tf.signal.ifft(tf.signal.fft(tf.complex(frames, frames * 2)) * 2), [0, 2, 1])),
         tf.one_hot(ids, 7, axis=1),
         tf.sequence_mask(lengths, 6, tf.float32),
@@ -118,7 +118,7 @@ def calls_of_tensorflow(keras):
         tf.pad(frames, [[0, 0], [2, 1], [0, 1]], "REFLECT"),
         tf.cumsum(frames, 1, exclusive=True),
         *tf.math.top_k(frames, 2),
-        tf.tensordot(frames, zoo.floats(8, 3), 1),
+        tf.tensordot(frames, tf.constant(zoo.floats(8, 3)), 1),
     ]
     return keras.Model([wave, ids, lengths], outputs)
 
