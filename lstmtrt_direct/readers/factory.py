@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._errors import Error, located
+from .._errors import Error, located, require
 from .formats import Format, detect, split_factory
 
 
@@ -66,6 +66,8 @@ def call_factory(script: Path, function: str) -> Any:
     except Error:
         raise
     except (Exception, SystemExit) as error:  # the file's own code may raise anything
+        if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "tensorflow"):
+            require(error.name, error.name, "running it")
         raise Error(f"running it fails: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(folder)
