@@ -33,8 +33,9 @@ def build(
 
 def outcome(built: "Built", written: str) -> Result:
     """What was compared, and what was written or held back."""
+    from ..api.description import describe_plan
     from .console import text
-    from .description import describe_plan, show_plan
+    from .description import show_plan
 
     plan, report = describe_plan(built.info), built.report
     compared = text("Not verified: nothing was compared.", "yellow") if report is None else report

@@ -16,10 +16,11 @@ def inspect(source: SourceFlags) -> Result:
 
     Example: lstmtrt inspect model.py:make --example int64:2x30
     """
+    from ..api.description import describe_model
     from ..api.loaded_model import LoadedModel
     from ..readers.formats import is_plan
     from .console import complain
-    from .description import describe_model, show_model
+    from .description import show_model
 
     task = source.task()
     if is_plan(Path(task.source)):
@@ -38,8 +39,9 @@ def inspect(source: SourceFlags) -> Result:
 
 
 def _plan(task: "Task") -> Result:
+    from ..api.description import describe_plan
     from ..runtime.plan import Plan, info_path
-    from .description import describe_plan, show_plan
+    from .description import show_plan
 
     task.refuse_settings("a plan")
     if (info := Plan.load(task.source).info) is None:
@@ -49,9 +51,9 @@ def _plan(task: "Task") -> Result:
 
 
 def _weights_alone(task: "Task") -> Result | None:
+    from ..api.description import shape_text
     from ..readers.keras import list_weights
     from .console import section, text
-    from .description import shape_text
 
     if not Path(task.source).is_file() or (weights := list_weights(Path(task.source))) is None:
         return None

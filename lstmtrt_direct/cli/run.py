@@ -30,9 +30,9 @@ def run(
 
     Example: lstmtrt run model.plan --io io.npz -o result.npz
     """
+    from ..api.description import shape_text
     from ..api.running import choose_runner, preview, save_io
     from .console import metering, section, text
-    from .description import shape_text
 
     task = source.task(**options.options())
     if not task.io:

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from lstmtrt_direct.api.description import describe_plan
 from lstmtrt_direct.check.io_file import load_io
-from lstmtrt_direct.cli.description import describe_plan
 from lstmtrt_direct.runtime.plan import Plan
 from tests.fuzzing import ROUNDS, mutated_bytes, mutated_json
 from tests.support import DATA, ROOT

@@ -175,7 +175,7 @@ def test_shapes_are_parsed(given, expected):
         ("inspect sensor.h5 --set source=x", "source is not a fact"),
         ("verify sensor.h5 --set precision=fp16", "precision is not a fact"),
         ("inspect bare --set submodule=0 --set batch_first=2", "batch_first"),
-        ("inspect sensor.h5 --input x:0", "TensorFlow graph"),
+        ("inspect sensor.h5 --input x:0", "no layer 'x:0'"),
         ("inspect sensor.h5 --example 2,50,3", "1x20x8"),
         ("inspect sensor.h5 --example 2x49x3", "(2, 49, 3)"),
         ("inspect sensor.h5 --example 99999x99999x99999", "over the limit"),

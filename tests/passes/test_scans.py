@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.cli.description import describe_model
+from lstmtrt_direct.api.description import describe_model
 from lstmtrt_direct.passes.rows import mixes_rows
 from lstmtrt_direct.passes.scans import hoist_from_scans
 from lstmtrt_direct.passes.streaming import with_state
