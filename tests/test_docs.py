@@ -25,6 +25,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def commands(script):
+    """Only the calls of lstmtrt, since the rest installs things."""
+    return "\n".join(re.findall(r"\blstmtrt .*", script.replace("\\\n", "")))
+
+
 @pytest.fixture
 def run(tmp_path):
     """Runs a command in a folder that holds the samples, as a clone does."""
@@ -48,8 +53,7 @@ def test_python_examples(page, run, tmp_path):
 
 def test_readme_commands(run, tmp_path):
     """Installing is tested by tests/install."""
-    commands = re.findall(r"\blstmtrt .*", "".join(blocks(ROOT / "README.md", "sh")))
-    run("bash", "-euc", "\n".join(commands))
+    run("bash", "-euc", commands("".join(blocks(ROOT / "README.md", "sh"))))
     assert (tmp_path / "sensor.plan").stat().st_size > 1000
 
 
@@ -58,7 +62,7 @@ def test_the_tutorial_from_top_to_bottom(run, tmp_path):
         pytest.skip("tests/run installs the server")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", TUTORIAL.read_text(), re.MULTILINE | re.DOTALL):
         if language == "sh":
-            run("bash", "-euc", "\n".join(re.findall(r"^lstmtrt .*", code, re.MULTILINE)))
+            run("bash", "-euc", commands(code))
         else:
             (tmp_path / "step.py").write_text(code)
             run(sys.executable, "step.py")

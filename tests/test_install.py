@@ -25,7 +25,7 @@ def without(modules, *arguments):
 def test_a_keras_file_is_built_with_no_framework(tmp_path):
     done = without(FRAMEWORKS, "build", WEIGHTS / "sensor_bilstm.h5", "-o", tmp_path / "a.plan")
     assert done.returncode == 0, done.stderr
-    assert "only our own runners were compared" in done.stdout
+    assert "Source not compared" in done.stdout
     assert (tmp_path / "a.plan").stat().st_size > 1000
 
 

@@ -103,7 +103,7 @@ def test_hooks_find_the_layer_behind_a_pooled_output(monkeypatch, index, place):
 
 def test_weights_alone_are_not_run():
     report = lt.verify(nn.GRU(5, 4).state_dict(), X, batch_first=True)
-    assert "only our own runners were compared" in str(report)
+    assert "Source not compared" in str(report)
 
 
 @pytest.fixture(params=["keras", "tf_keras"])

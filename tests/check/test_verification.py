@@ -48,7 +48,7 @@ def test_a_simulation_is_never_shown_as_a_gpu_result():
     assert report.ok
     assert ran(report) == ["reference", "simulation"]
     assert str(report).startswith(
-        "Source not compared (only our own runners were compared, and they match; nothing ran on a GPU)"
+        "Source not compared (the network matches the float64 reference; nothing ran on a GPU)"
     )
     assert "Simulated network (on the CPU)" in str(report)
 

@@ -31,7 +31,7 @@ def test_a_checkpoint_without_its_graph_is_partial(lstmtrt):
     (model,) = lstmtrt("migrate found --json").data["models"]
     assert (model["status"], model["partial"]) == ("partial", True)
     assert "dense/kernel" in model["unused"][0] and "time_major" in " ".join(model["assumptions"])
-    assert model["compared_with"].startswith("only our own runners: a checkpoint with no graph")
+    assert model["compared_with"].startswith("only the float64 reference: a checkpoint with no graph")
     shown = lstmtrt("migrate found").out
     assert all(words in shown for words in ("skipped (partial)", "Compared with: only", "Assumed: ", "dense/kernel"))
 

@@ -103,4 +103,4 @@ def _compared_with(findings: Findings, task: Task) -> str:
         return source.detail
     if any(comparison.against == "source" for comparison in findings.comparisons):
         return f"the outputs in {task.io}"
-    return f"only our own runners: {source.detail.replace('(--io)', '(the setting io)')}"
+    return f"only the float64 reference: {source.detail.replace('(--io)', '(the setting io)')}"

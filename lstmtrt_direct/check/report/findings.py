@@ -131,7 +131,7 @@ class Findings:
         if self.unverified:
             return f"{'Not' if 'source' in compared else 'Source not compared, and not'} verified: {self.unverified}"
         if "source" not in compared:
-            return f"Source not compared (only our own runners were compared, and they match{no_gpu and f'; {no_gpu}'})"
+            return f"Source not compared (the network matches the float64 reference{no_gpu and f'; {no_gpu}'})"
         return f"Outputs agree ({no_gpu})" if no_gpu else "Outputs agree"
 
     @property
