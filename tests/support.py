@@ -1,7 +1,9 @@
 """The one comparison that the tests share."""
 
 import re
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -48,3 +50,13 @@ def load_io(path):
             tuple(io[f"{prefix}{i}"] for i in range(sum(name.startswith(prefix) for name in io)))
             for prefix in ("in_", "out_")
         )
+
+
+@contextmanager
+def forgetting_registrations():
+    """Undoes the calls of register_keras_layer and register_torch_op that are made inside."""
+    with (
+        patch.dict("lstmtrt_direct.readers.keras.registry.REGISTERED"),
+        patch.dict("lstmtrt_direct.readers.torch.registry.REGISTERED"),
+    ):
+        yield

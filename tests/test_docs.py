@@ -1,19 +1,18 @@
 """The manual's examples run, and its generated page is current. `mkdocs build --strict` checks its links."""
 
-import os
 import re
 import runpy
+import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.cli import app
-from tests.support import ROOT
+from tests.support import ROOT, forgetting_registrations
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
@@ -25,47 +24,47 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def commands(script):
-    """Only the calls of lstmtrt, since the rest installs things."""
-    return "\n".join(re.findall(r"\blstmtrt .*", script.replace("\\\n", "")))
-
-
 @pytest.fixture
-def run(tmp_path):
-    """Runs a command in a folder that holds the samples, as a clone does."""
-    for folder in ("weights", "translators", "benchmarks"):
+def clone(tmp_path, monkeypatch):
+    """A working folder that holds the samples. What an example registers is forgotten afterwards."""
+    for folder in ("weights", "translators"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    monkeypatch.chdir(tmp_path)
+    with forgetting_registrations():
+        yield tmp_path
 
-    def run(*command):
-        done = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
 
-    return run
+def run_python(code):
+    Path("example.py").write_text(code)
+    runpy.run_path("example.py", run_name="__main__")
+
+
+def run_commands(script):
+    """Only the calls of lstmtrt, since the rest installs things, which tests/install covers."""
+    for command in re.findall(r"\blstmtrt (.*)", script.replace("\\\n", "")):
+        done = CliRunner().invoke(app, shlex.split(command, comments=True))
+        assert done.exit_code == 0, f"{command}\n{done.output}"
 
 
 @pytest.mark.parametrize("page", EXAMPLE_PAGES, ids=lambda page: page.name)
-def test_python_examples(page, run, tmp_path):
+def test_python_examples(page, clone):
     pytest.importorskip("tensorflow")
-    (tmp_path / "examples.py").write_text("\n".join(blocks(page, "python")))
-    run(sys.executable, "examples.py")
+    run_python("\n".join(blocks(page, "python")))
 
 
-def test_readme_commands(run, tmp_path):
-    """Installing is tested by tests/install."""
-    run("bash", "-euc", commands("".join(blocks(ROOT / "README.md", "sh"))))
-    assert (tmp_path / "sensor.plan").stat().st_size > 1000
+@pytest.mark.parametrize("page", ["README.md", "docs/command.md"])
+def test_commands(page, clone):
+    run_commands("".join(blocks(ROOT / page, "sh")))
+    assert (clone / "sensor.plan").stat().st_size > 1000
 
 
-def test_the_tutorial_from_top_to_bottom(run, tmp_path):
+def test_the_tutorial_from_top_to_bottom(clone, capsys):
     if not pytest.importorskip("benchmarks.triton_server").SERVER.exists():
         pytest.skip("tests/run installs the server")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", TUTORIAL.read_text(), re.MULTILINE | re.DOTALL):
-        if language == "sh":
-            run("bash", "-euc", commands(code))
-        else:
-            (tmp_path / "step.py").write_text(code)
-            run(sys.executable, "step.py")
+        (run_commands if language == "sh" else run_python)(code)
+    *_, from_python, from_triton = capsys.readouterr().out.splitlines()
+    assert from_python == f"{from_triton} {from_triton}"
 
 
 def test_the_api_reference_has_every_public_name():

@@ -6,7 +6,6 @@ import pydoc
 import shutil
 from importlib import import_module
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from lstmtrt_direct.api.arguments import stated_facts
 from lstmtrt_direct.build.options import BuildOptions
 from lstmtrt_direct.readers.request import Facts
 from lstmtrt_direct.system.cuda import why_no_gpu
-from tests.support import ROOT
+from tests.support import ROOT, forgetting_registrations
 
 torch = pytest.importorskip("torch")
 
@@ -33,8 +32,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     if why_no_gpu():
         test.examples = [example for example in test.examples if "# needs a GPU" not in example.source]
     assert test.examples
-    registries = [f"lstmtrt_direct.readers.{reader}.registry.REGISTERED" for reader in ("keras", "torch")]
-    with patch.dict(registries[0]), patch.dict(registries[1]):
+    with forgetting_registrations():
         assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
 
 
