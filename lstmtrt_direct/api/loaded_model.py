@@ -52,20 +52,23 @@ class LoadedModel:
     model: Model
     given: tuple[NDArray, ...] | None  # the io file's inputs, or ones in the example shapes
     expected: tuple[NDArray, ...] = ()  # the io file's outputs
+    check_pending: bool = False
 
     @classmethod
-    def read(cls, task: Task) -> "LoadedModel":
+    def read(cls, task: Task, *, defer_check: bool = False) -> "LoadedModel":
+        """A deferred check is made by `verify`, which reports a difference where this would raise."""
         source, scripts = instantiated(task.source, task.facts)
         given, expected = task.placeholders(), tuple[NDArray, ...]()
         if task.io:
             given, expected = load_io_for(task.io, source, task.for_reader, streaming=task.streaming)
         with located(task.source if scripts else ""):
             model = read_for_chunks(source, given or None, task.for_reader, streaming=task.streaming)
-            if task.check and is_program(source):
+            if task.check and not defer_check and is_program(source):
                 one_call = tuple(x[0] for x in given) if Signature.of(model).in_chunks(given) else given
                 model = checked(model, source, one_call or None, task.for_reader)
         files = (*model.source_files, *scripts, *([os.path.abspath(task.io)] if task.io else []))
-        return cls(task, source, model.model_copy(update={"source_files": files}), given or None, expected)
+        model = model.model_copy(update={"source_files": files})
+        return cls(task, source, model, given or None, expected, task.check and defer_check)
 
     def example_inputs(self) -> tuple[NDArray, ...] | None:
         """The inputs of one call. For example shapes they are drawn, since ones would hide most mistakes."""
@@ -93,7 +96,7 @@ class LoadedModel:
                 self.given,
                 self.expected or None,
                 engine,
-                {**task.for_reader, **task.options},
+                {**task.for_reader, **task.options, "check": self.check_pending},
                 files=self.model.source_files,
                 shapes_only=bool(task.examples),
             )

@@ -1,6 +1,7 @@
 """`verify`: run a model in every way that this machine allows, and compare."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from typing_extensions import Unpack
@@ -12,7 +13,7 @@ from ..check.comparison.course import Course
 from ..check.comparison.given import in_calls, load_io_for, read_for_chunks, refuse_mixed
 from ..check.comparison.networks import Networks, options_for
 from ..check.comparison.stages import Stages
-from ..check.frameworks import instantiated, source_runner
+from ..check.frameworks import instantiated, is_program, source_runner
 from ..check.report import Report
 from ..check.report.findings import Findings, Run
 from ..readers import example_tuple
@@ -90,15 +91,18 @@ def verification(
 ) -> Report:
     """With `shapes_only`, the examples' values mean nothing, and inputs are drawn in their place."""
     build, facts = split_options(options)
-    facts.pop("check", None)  # the comparison is made here, and reported rather than raised
+    check = facts.pop("check", True)  # the comparison is made here, and reported rather than raised
     build = options_for(engine, build)
     model = read_for_chunks(source, example_inputs, facts, streaming=build.streaming)
     inputs, outputs = in_calls(model, example_inputs, expected, streaming=build.streaming)
     networks, stages = Networks(model, inputs, build, engine), Stages(build.precision)
     course = Course(model, networks, stages, inputs and [x[0, ...] for x in inputs])
+    load = partial(source_runner, source, example_tuple(example_inputs), facts)
     if outputs is None:
-        course.use_source(lambda: source_runner(source, example_tuple(example_inputs), facts))
+        course.use_source(load)
     course.run(None if shapes_only else inputs, outputs)
+    if outputs is not None and check and is_program(source) and all(each.ok for each in stages.comparisons):
+        course.also_compare_source(load)
     if not stages.comparisons:
         raise Error(f"there is nothing to compare the reference with; give expected outputs. Also, {networks.why_none}")
     stages.judge_precision()

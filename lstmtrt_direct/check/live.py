@@ -1,5 +1,6 @@
 """The check that `read` makes of a live model: its translation must give what the model itself gives."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,6 +18,11 @@ from .comparison.sampling import Sample, Sampler
 from .comparison.trial import Trial
 from .frameworks import framework_failures, source_runner
 from .frameworks.runner import CannotRun
+
+_SAME_SIZES = (
+    "So the model keeps something that depends on an earlier call's sizes, such as a cached table. "
+    "The translation holds as long as all calls have the same sizes."
+)
 
 
 def checked(model: Model, source: Any, example_inputs: Any, facts: Mapping[str, Any]) -> Model:
@@ -50,14 +56,20 @@ def _described(sample: Sample, examples: tuple[Any, ...] | None, facts: Mapping[
     trial, call = sample.trial, _first_wrong_call(sample)
     worst = next(each for each in sample.differences if not each.ok)
     how = worst.remark if worst.absolute_error is None else f"is off by up to {worst.absolute_error:.2g}"
-    when = f"from call {call + 1} on" if call else f"on inputs {Trial(trial.model, [x[:1] for x in trial.given])}"
+    how = "differs in where it is NaN or infinite" if worst.absolute_error == math.inf else how
+    when = f"from call {call + 1} on" if call else f"on inputs {_first_calls(trial, trial.model, 1)}"
     when = "once its counters have grown" if aged else when
     where = _first_layer(sample, call, examples, facts)
+    advice = _SAME_SIZES if trial.earlier else sample.runner.advice(on_first_call=not call)
     return (
         f"the translation differs from the model itself{f', first {where}' if where else ''}: "
-        f"{when}, output {worst.name!r} {how}. {sample.runner.advice(on_first_call=not call)}\n"
+        f"{when}, output {worst.name!r} {how}. {advice}\n"
         "check=False (--no-check) skips this comparison"
     )
+
+
+def _first_calls(trial: Trial, model: Model, count: int) -> Trial:
+    return Trial(model, [x[:count] for x in trial.given], earlier=trial.earlier)
 
 
 def _first_wrong_call(sample: Sample) -> int:
@@ -74,7 +86,7 @@ def _first_layer(sample: Sample, call: int, examples: tuple[Any, ...] | None, fa
         warnings.simplefilter("ignore")  # they have been given once
         stated = {name: value for name, value in facts.items() if name not in ("inputs", "outputs", "submodule")}
         probed = readers.read(probe.source, examples, **stated)
-        inside = Sample.of(Trial(probed, [x[: call + 1] for x in sample.trial.given]), probe.runner)
+        inside = Sample.of(_first_calls(sample.trial, probed, call + 1), probe.runner)
         for place, found in zip(probe.places, inside.differences):
             if not found.ok:
                 return place

@@ -30,12 +30,12 @@ def verify(
     from ..system.cuda import why_no_gpu
     from .console import metering, text
 
-    task = source.task(**options.options(), check=False)  # the report shows what the check would raise
+    task = source.task(**options.options())
     if plan and (reason := why_no_gpu()):
         raise Error(f"{plan} cannot run here: {reason}. Without --plan, the same network is simulated")
     with metering() as meter:
         meter.stage(f"Reading {task.source}")
-        loaded = LoadedModel.read(task)
+        loaded = LoadedModel.read(task, defer_check=True)
         for path in reports or ():
             loaded.check_output(path, *(plan_files(plan) if plan else ()))
         meter.stage("Verifying")

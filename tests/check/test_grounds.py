@@ -59,6 +59,13 @@ def test_the_end_of_a_range_is_not_tried_where_that_would_take_gigabytes():
     assert too_large == {"time": 256}
 
 
+def test_given_outputs_do_not_excuse_a_live_source(no_search):
+    module, inputs = misread_when(lambda x, lengths: lengths.max() < x.size(1)), (X, torch.tensor([7, 3]))
+    report = lt.verify(module, inputs, run_torch(module, inputs))
+    assert not report.ok and comparison(report, "reference")["title"] == "Reference and source"
+    assert lt.verify(module, inputs, run_torch(module, inputs), check=False).ok
+
+
 def test_a_source_that_raises_is_no_pass():
     module = Function(lambda x: x.no_such_method() if type(x) is torch.Tensor else x * 2)
     report = lt.verify(module, X)

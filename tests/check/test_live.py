@@ -2,8 +2,13 @@
 
 import collections
 import functools
+import itertools
+import queue
+import random
 import sys
+import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -99,6 +104,98 @@ def test_state_that_matters_late_is_refused(head, delay, when):
     with pytest.raises(lt.Error, match=f"{when}.*keeps state"):
         lt.read(module, X)
     assert (len(module.last), module.calls) == (0, 0)
+
+
+def delayed(self, y):
+    self.line = [y, *self.line[:-1]]
+    return y if self.line[-1] is None else self.line[-1]
+
+
+def counted_in_numpy(self, y):
+    self.count += 1
+    return y * (2 if self.count[0] > 9 else 1)
+
+
+def counted_down(self, y):
+    self.left -= 1
+    return y * (2 if self.left < 0 else 1)
+
+
+def counted_by_iterator(self, y):
+    self.ticks = self.ticks or itertools.count()
+    return y * (2 if next(self.ticks) > 9 else 1)
+
+
+@pytest.mark.parametrize(
+    ("head", "attributes"),
+    [
+        *((delayed, {"line": [None] * length}) for length in (3, 4, 5, 12)),
+        (counted_in_numpy, {"count": np.zeros(1)}),
+        (counted_down, {"left": 5000}),
+        (counted_by_iterator, {"ticks": None}),
+        (lambda self, y: y if random.random() < 0.8 else -y, {}),
+    ],
+)
+def test_what_the_first_calls_hide_is_refused(head, attributes):
+    random.seed(16)  # whose first fifteen draws are under 0.8
+    with pytest.raises(lt.Error, match="keeps state or is random"):
+        lt.read(Net(head, **attributes), X)
+
+
+def test_a_count_in_a_buffer_is_state_though_it_matters_late():
+    def head(self, y):
+        self.calls += 1
+        return y * 2 if self.calls > 3 else y
+
+    module = Net(head)
+    module.register_buffer("calls", torch.tensor(0.0))
+    runner = lt.reference(lt.read(module, X))
+    for _ in range(5):
+        assert_matches(runner(X.numpy()), run_torch(module, (X,)))
+
+
+@pytest.mark.parametrize("table", [torch.arange, lambda steps: torch.linspace(0, 1, steps)], ids=["sound", "stale"])
+def test_a_cached_table_must_hold_for_later_sizes(table):
+    def head(self, y):
+        if self.table is None or len(self.table) < y.size(1):
+            self.table = table(y.size(1))[:, None]
+        return y + self.table[: y.size(1)]
+
+    if table is torch.arange:
+        check(Net(head, table=None), (X,), (floats(3, 9, 4),), (floats(1, 2, 4),))
+    else:
+        with pytest.raises(lt.Error, match=r"after a call of other sizes.*same sizes"):
+            lt.read(Net(head, table=None), X)
+
+
+def test_a_stream_that_starts_again_at_another_length_is_refused():
+    def head(self, y):
+        self.total = y[:, 0] + (self.total if self.steps == y.size(1) else 0)
+        self.steps = y.size(1)
+        return self.total
+
+    with pytest.raises(lt.Error, match="after a call of other sizes"):
+        lt.read(Net(head, total=None, steps=None), X)
+
+
+def test_a_small_model_is_tried_at_the_examples_length():
+    module = Net(lambda self, y: (y[:, -30:] if type(y) is torch.Tensor else y).mean(1))
+    with pytest.raises(lt.Error, match=r"on inputs x \(3, 40, 4\)"):
+        lt.read(module, floats(2, 40, 4))
+
+
+def test_small_outputs_hide_no_difference():
+    words = nn.Linear(6, 100_000)
+    with pytest.raises(lt.Error, match=DIFFERS):
+        lt.read(Net(lambda self, y: (self.words(y[:, 0]) / 9 * (type(y) is torch.Tensor)).softmax(1), words=words), X)
+
+
+def test_nan_of_our_own_is_not_blamed_on_the_inputs():
+    def head(self, y, lengths):
+        return y if type(y) is torch.Tensor else y * (lengths.max() - y.size(1) + 1).sqrt()
+
+    with pytest.raises(lt.Error, match=f"{DIFFERS}.*NaN"):
+        lt.read(Net(head), (X, torch.tensor([7, 3])))
 
 
 def test_a_counter_that_changes_nothing_is_no_obstacle():
@@ -253,6 +350,21 @@ def test_nothing_of_the_reader_outlives_a_read(fails):
     sys.modules[__name__].LAST = None
 
 
+def test_nor_does_it_stay_in_a_rarer_place():
+    listed, fifo, local, objects = [], queue.Queue(), threading.local(), np.empty(1, object)
+    wrapped, by_module, append = collections.UserList(), weakref.WeakKeyDictionary(), listed.append
+
+    def head(self, y, *, default={}):  # noqa: B006
+        global NOT_YET_DEFINED
+        NOT_YET_DEFINED = head.last = default["y"] = local.y = by_module[self] = objects[0] = [y]
+        append(y), fifo.put(y), wrapped.append(y)
+        return y
+
+    lt.read(Net(head), X)
+    assert not any([listed, fifo.qsize(), vars(local), objects[0], wrapped, by_module, vars(head)])
+    assert head.__kwdefaults__ == {"default": {}} and "NOT_YET_DEFINED" not in globals()
+
+
 def test_a_hook_that_holds_the_module_sees_the_run():
     module = Net(lambda self, y: y + self.features)
     module.rnn.register_forward_hook(lambda _, inputs, outputs: setattr(module, "features", outputs[0] * 2))
@@ -295,8 +407,26 @@ def chaotic():
         (lambda: Function(lambda layer, x: layer(x.double())[0], nn.GRU(4, 6).double()), X),
         (lambda: nn.Sequential(nn.Conv1d(1, 4, 400, 160), nn.MaxPool1d(4), nn.Flatten()), floats(1, 1, 4000)),
         (chaotic, floats(2, 150, 4)),
+        (lambda: Net(lambda self, y: (100 * y - (100 * y).mean(1, keepdim=True)).mean(1)), X),
+        (lambda: Net(lambda self, y: (y - 15).sigmoid()), X),
+        (lambda: Net(lambda self, y: (y.relu().topk(5)[1], y.repeat(1, 9, 1).relu().argsort(1, descending=True))), X),
+        (lambda: torch.jit.trace(Net(lambda self, y: y.relu().topk(5)[1]), X), X),
+        (lambda: Net(lambda self, y: (y * 3000).softmax(-1).argmax(1)), X),
     ],
-    ids=["positive inputs", "half", "autocast", "absorbed", "double", "long window", "chaotic"],
+    ids=[
+        "positive inputs",
+        "half",
+        "autocast",
+        "absorbed",
+        "double",
+        "long window",
+        "chaotic",
+        "zero",
+        "tiny",
+        "ties",
+        "traced ties",
+        "underflow",
+    ],
 )
 def test_no_false_alarm(make, x):
     assert not [note for note in lt.read(make(), x).notes if "not compared" in note.text]
@@ -317,8 +447,7 @@ def test_a_factory_and_a_script_are_checked_too(tmp_path, monkeypatch):
 @pytest.mark.parametrize("package", ["keras", "tf_keras"])
 def test_a_keras_layer_that_differs_is_named(package):
     keras = pytest.importorskip(package)
-    layers = [keras.Input((3, 4)), keras.layers.Dense(2), keras.layers.Dense(2, name="odd"), keras.layers.Dense(1)]
-    model = keras.Sequential(layers)
-    layers[2].call = lambda x: x * 2
-    with pytest.raises(lt.Error, match=r"first in odd \(Dense\)"):
-        lt.read(model)
+    layers = [keras.Input((3, 4)), keras.layers.Dense(2), keras.layers.Lambda(lambda x: x * 2, name="odd")]
+    model = keras.Sequential([*layers, keras.layers.Dense(1)])
+    with pytest.raises(lt.Error, match=r"first in odd \(Lambda\)"):
+        lt.read(model, layers={"odd": lambda layer, x: x * 3})

@@ -1,6 +1,7 @@
 """The trials of one verification, in order. Each is let go before the next, since outputs may be large."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -50,6 +51,14 @@ class Course:
             self._without_source(self._sampler.rejection, failed=True)
         if not self.tried:  # the source took nothing, but the networks can still be compared
             self._drawn(usual_sizes(networks.signature), A_FULL_ROW, 0)
+
+    def also_compare_source(self, load: Callable[[], SourceRunner]) -> None:
+        """Given outputs show one call at one size. A source that cannot run takes nothing away from them."""
+        with suppress(CannotRun):
+            with framework_failures():
+                sampler = Sampler(self._model, load(), self._examples)
+            if wrong := next((sample for sample in sampler.small() if not sample.ok), None):
+                self._compare(wrong)
 
     def _to_draw(self, *, given: bool) -> Iterator[tuple[Mapping[str, int], Sequence[Style]]]:
         """Whether a lower precision will do is asked of the given inputs alone, as drawn ones may be unlike them."""

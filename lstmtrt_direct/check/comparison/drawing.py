@@ -28,7 +28,12 @@ class Style:
 SORTED = Style()
 LOUD = Style(scale=30)  # saturates the gates, so that a chaotic layer follows its input
 # From what shows most faults to what most models accept. A full row hides a padded length taken for the longest one.
-NO_FULL_ROW = (Style(longest=0.75, shuffled=True), Style(longest=0.75), Style(longest=0.75, shortest=0.75))
+NO_FULL_ROW = (
+    Style(longest=0.75, shuffled=True),
+    Style(longest=0.75),
+    Style(longest=0.75, positive=True),
+    Style(longest=0.75, shortest=0.75),
+)
 A_FULL_ROW = (Style(shuffled=True), SORTED, Style(shortest=0.75, positive=True), Style(shortest=1, positive=True))
 
 

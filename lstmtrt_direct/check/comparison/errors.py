@@ -12,7 +12,8 @@ from .trial import Stacked, Trial
 
 # A wrong convention moves outputs by 1e-2 or more. TF32 and fp16 both keep 11 bits, but fp16 rounds the state too.
 TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 1e-2}
-_SMALLEST_SCALE = 0.1
+_SMALL_SCALE = 0.1
+_SMALLEST_SCALE = 2e-3  # at which FP32's tolerance is the rounding of values near 1
 _MASKING_VALUE = 1e4
 _BLOCK = 1 << 16  # values at a time, so that the output of a large vocabulary is never copied in float64
 _BEYOND_RECOGNITION = 0.25
@@ -30,7 +31,8 @@ def _sizes(want: NDArray) -> NDArray:
 def _usual_size(want: NDArray) -> float:
     """1, unless all the values are smaller or most are larger.
 
-    The huge ones that fill masked scores do not count, since they would hide errors in the rest.
+    The huge ones that fill masked scores do not count, since they would hide errors in the rest. Small ones may be
+    differences of larger ones, so they get some slack, but not so much that any softmax over many words would pass.
     """
     largest, sample = 0.0, [np.zeros(0)]
     for (block,) in _blocks(want):
@@ -39,7 +41,8 @@ def _usual_size(want: NDArray) -> float:
         largest = max(largest, ordinary.max(initial=0))
         sample.append(ordinary[:: 1 + want.size // _BLOCK].copy())
     ordinary = np.concatenate(sample)
-    return float(max(min(largest, 1), np.median(ordinary), _SMALLEST_SCALE)) if ordinary.size else 1
+    slack = np.clip(100 * largest, _SMALLEST_SCALE, _SMALL_SCALE)
+    return float(max(min(largest, 1), np.median(ordinary), slack)) if ordinary.size else 1
 
 
 def _blocks(*arrays: NDArray) -> Iterator[tuple[NDArray, ...]]:

@@ -20,6 +20,7 @@ from .trial import Stacked, Trial
 _MOST_BITS = 22  # two fewer than the weights have, or rounding would leave them alone
 _MARGIN = 8  # one run's rounding may happen to be amplified much more than another's
 _MOST_UNDECIDED = 0.9
+_MIN_EXPONENT, _MAX_EXPONENT = -149, 129
 
 
 def judged(
@@ -50,5 +51,7 @@ def _noise(trial: Trial, bits: int) -> Stacked | None:
 
 
 def _rounded(bits: int, direction: Callable[[NDArray], NDArray], x: NDArray) -> NDArray:
+    """What lies far outside FP32's range is lost too. Its largest number, with which masks are filled, is not."""
     mantissa, exponent = np.frexp(x)
-    return np.asarray(np.ldexp(direction(np.ldexp(mantissa, bits)), exponent - bits))
+    rounded = np.ldexp(direction(np.ldexp(mantissa, bits)), exponent - bits)
+    return np.where(exponent > _MAX_EXPONENT, x * np.inf, np.where(exponent < _MIN_EXPONENT, 0, rounded))

@@ -8,21 +8,23 @@ from functools import cached_property
 import numpy as np
 
 from ..._errors import Error
-from ...runtime.signature import Signature
-from ...schema import Model
+from ...runtime.signature import Signature, concrete_shape
+from ...schema import Model, ops
 from ...schema.base import NDArray
 from ..frameworks import framework_failures
 from ..frameworks.runner import FP32_BITS, CannotRun, SourceFailed, SourceRunner
 from ..report.findings import Difference
-from .drawing import A_FULL_ROW, CHUNKS, LOUD, NO_FULL_ROW, Style, draw, like_examples
-from .errors import TOLERANCES
+from .drawing import A_FULL_ROW, CHUNKS, LOUD, NO_FULL_ROW, SORTED, Style, draw, like_examples
+from .errors import TOLERANCES, scaled_errors
 from .noise import is_undecided, judged
 from .sizes import is_batch, small_sizes
 from .trial import Stacked, Trial, stacked
 
 _MANY_CALLS = 64
-_ORDER = (0, 1, 1, 0, *np.random.default_rng(0).integers(0, 2, _MANY_CALLS - 4))  # in which two inputs take turns
+# The order in which two inputs take turns. Its start shows a result that is kept for one, two or three calls.
+_ORDER = (0, 0, 1, 1, *np.random.default_rng(0).integers(0, 2, _MANY_CALLS - 4))
 _FEW_CALLS = 4
+_PAST_ROUNDING = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class Sample:
     runner: SourceRunner
     expected: Stacked
     unsettled: bool
+    changed: bool
 
     @classmethod
     def of(cls, trial: Trial, runner: SourceRunner) -> "Sample":
         with framework_failures():
-            expected = _stacked_like(trial, runner.run(trial.calls))
-        return cls(trial, runner, expected, runner.unsettled)
+            outputs = runner.run([trial.earlier, *trial.calls])[1:] if trial.earlier else runner.run(trial.calls)
+            expected = _stacked_like(trial, outputs)
+        sample = cls(trial, runner, expected, runner.unsettled, runner.changed)
+        sorts = any(isinstance(node.op, ops.TopK) for node in trial.graph.walk())
+        return cls.of(trial, runner) if sorts and not sample.ok and runner.sort_stably() else sample
 
     @cached_property
     def differences(self) -> tuple[Difference, ...]:
@@ -56,15 +62,25 @@ class Sample:
     @property
     def is_outside_domain(self) -> bool:
         """Whether the inputs are none that the model is meant for, though it did not raise."""
-        if any(np.isnan(y).any() for y in self.expected):
-            return True
+        gives_nan = any(np.isnan(y).any() for y in self.expected)
         if self.ok:
-            return False
+            return gives_nan
         values = self.trial.values
         too_long = (
             values[node.inputs[1]].max() > len(values[node.inputs[0]]) for node in self.trial.nodes_with_lengths
         )
-        return any(too_long) or any(np.isnan(each).any() for each in values.values())
+        if any(too_long):
+            return True
+        # Frameworks differ in which ops drop a NaN, so one that may come from the root of a negative input is excused.
+        if any(x.dtype.kind == "f" and (x < 0).any() for x in self.trial.given):
+            return gives_nan or any(np.isnan(each).any() for each in values.values())
+        return gives_nan and not any(map(_numbers_differ, self.trial.reference, self.expected))
+
+
+def _numbers_differ(ours: NDArray, theirs: NDArray) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    return bool((scaled_errors(ours, theirs)[~(np.isnan(ours) | np.isnan(theirs))] > _PAST_ROUNDING).any())
 
 
 def _stacked_like(trial: Trial, calls: list[list[NDArray]]) -> Stacked:
@@ -99,15 +115,17 @@ class Sampler:
 
     def small(self) -> Iterator[Sample]:
         """Drawn inputs at two small sizes, and the examples if the source takes neither or they decide nothing."""
-        decided = False
-        all_sizes = small_sizes(self._model, self._signature)
+        decided, first = False, None
+        all_sizes = small_sizes(self._model, self._signature, up_to_example=self.runner.may_remember)
         has_variants = self.runner.may_remember or (len(all_sizes) > 1 and not all(map(is_batch, all_sizes[0])))
         for index, sizes in enumerate((all_sizes * 2)[: 1 + has_variants]):
             sample = self.drawn(sizes, A_FULL_ROW if index else (*NO_FULL_ROW, *A_FULL_ROW), in_a_row=not decided)
             if sample:
                 decided = decided or not is_undecided(sample.differences)
+                first = first or sample
                 yield sample
-        if decided:
+        if first and decided:
+            yield from self._after_other_sizes(first, all_sizes[-1]) if first.changed else ()
             yield from self._with_flags_turned(all_sizes[0])
             return
         for sample in self._last_resorts(all_sizes):
@@ -124,6 +142,18 @@ class Sampler:
                 yield self.drawn(sizes, A_FULL_ROW, in_a_row=True)
             yield self._first_accepted([[np.stack([x, x]) for x in self._examples]], in_a_row=True)
         yield from (self.drawn(sizes, [LOUD], in_a_row=True) for sizes in all_sizes[:1])
+
+    def _after_other_sizes(self, first: Sample, sizes: Mapping[str, int]) -> Iterator[Sample]:
+        """What the source keeps from a call, such as a cached table, may depend on that call's sizes."""
+        trial, states = first.trial, self._signature.state_inputs
+        sizes = {axis: trial.sizes[axis] if states and is_batch(axis) else size for axis, size in sizes.items()}
+        if sizes == trial.sizes or any(concrete_shape(x, sizes) != concrete_shape(x, trial.sizes) for x in states):
+            return
+        with suppress(Error):  # sizes that the translation or the source does not take
+            earlier, _ = self._signature.host_inputs([x[1] for x in self._draw(sizes, SORTED)])
+            later = Trial(self._model, [x[:1] for x in trial.given], self._signature, earlier)
+            if not (sample := Sample.of(later, self.runner)).is_outside_domain:
+                yield sample
 
     def _with_flags_turned(self, sizes: Mapping[str, int]) -> Iterator[Sample]:
         for position, port in enumerate(self._signature.user_inputs):
@@ -170,8 +200,9 @@ class Sampler:
         return first_calls
 
     def _sample(self, inputs: Stacked, count: int) -> Sample:
+        order = list(_ORDER[:count]) if count >= _FEW_CALLS else [0, 1, 1][:count]
         try:
-            trial = Trial(self._model, [x[list(_ORDER[:count])] for x in inputs], self._signature)
+            trial = Trial(self._model, [x[order] for x in inputs], self._signature)
         except Error as error:  # examples stand for shapes and types, and may hold any values
             raise SourceFailed(str(error)) from error
         return Sample.of(trial, self.runner)

@@ -1,10 +1,12 @@
 """The sizes at which a model is tried."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from ...runtime.signature import Signature
 from ...schema import Model, dims
+from ...schema.base import arrays_in
 from ...schema.dims import Symbolic
 
 AxisSizes: TypeAlias = dict[str, int]
@@ -18,6 +20,9 @@ _BESIDE_AN_END = 8
 # What a trial at the end of a range may take, unless the usual sizes take more.
 _MOST_ENTRIES = 1 << 24
 _MAX_STEPS = 2048
+# What the check while reading may take at the example's length: the entries of a tensor, and multiplications.
+_CHEAP_ENTRIES = 1 << 18
+_CHEAP_WORK = 1 << 26
 
 
 def is_batch(axis: str) -> bool:
@@ -61,13 +66,14 @@ def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], Axi
     return ends, too_large
 
 
-def small_sizes(model: Model, signature: Signature) -> list[AxisSizes]:
+def small_sizes(model: Model, signature: Signature, *, up_to_example: bool = False) -> list[AxisSizes]:
     """Two small sizes for each dynamic axis, as far as the model allows. Axes get different sizes where possible."""
     axes = model.open_axes
     known = dict(model.example_sizes) if set(axes) <= set(model.example_sizes) else _any_sizes(axes, signature)
     if known is None:
         return []
-    derived = {size for each in model.types().values() for size in each.shape if isinstance(size, Symbolic)}
+    types = model.types().values()
+    derived = {size for each in types for size in each.shape if isinstance(size, Symbolic)}
     floors = {size: min(_INNER_STEPS, _at(size, known)) for size in derived if not size.name}
 
     def resized(least: Mapping[str, int]) -> AxisSizes:
@@ -82,6 +88,14 @@ def small_sizes(model: Model, signature: Signature) -> list[AxisSizes]:
 
     first = resized({axis: 2 if is_batch(axis) else _FEW_STEPS + index for index, axis in enumerate(axes)})
     second = resized({axis: size + (1 if is_batch(axis) else 3) for axis, size in first.items()})
+    if up_to_example and model.example_sizes:  # the user's code may have windows and limits that short inputs miss
+        like = {
+            axis: max(size, 0 if is_batch(axis) else min(known[axis], _MOST_STEPS)) for axis, size in second.items()
+        }
+        if like != second and _holds(signature, like):
+            largest = max(_at(dims.product(each.shape), like) for each in types)
+            work = sum(each.size for each in arrays_in(model.graph)) * math.prod(like.values())
+            second = like if largest <= _CHEAP_ENTRIES and work <= _CHEAP_WORK else second
     return [first] if first == second else [first, second]
 
 

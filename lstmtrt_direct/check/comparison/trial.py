@@ -20,8 +20,12 @@ Stacked: TypeAlias = Sequence[NDArray]
 
 
 class Trial:
-    def __init__(self, model: Model, inputs: Stacked, signature: Signature | None = None) -> None:
-        self.model, self.signature, self.given = model, signature or Signature.of(model), inputs
+    """`earlier` holds the inputs of one call before these. It may have other sizes, and its outputs are not kept."""
+
+    def __init__(
+        self, model: Model, inputs: Stacked, signature: Signature | None = None, earlier: Sequence[NDArray] = ()
+    ) -> None:
+        self.model, self.signature, self.given, self.earlier = model, signature or Signature.of(model), inputs, earlier
         if len({len(x) for x in inputs}) != 1 or not len(inputs[0]):
             raise Error(f"the inputs hold {[len(x) for x in inputs]} chunks; give each the same number, 1 or more")
         checked = [self.signature.host_inputs(call) for call in zip(*inputs)]
@@ -31,6 +35,7 @@ class Trial:
 
     def __str__(self) -> str:
         shapes = ", ".join(f"{port.name} {x.shape}" for port, x in zip(self.signature.inputs, self.calls[0]))
+        shapes += ", after a call of other sizes" if self.earlier else ""
         return f"{shapes}, {len(self.calls)} calls" if len(self.calls) > 1 else shapes
 
     @cached_property
@@ -45,20 +50,24 @@ class Trial:
     def sites(self) -> list[Site]:
         return [site for layer in self.layers for site in layer]
 
-    def zero_state(self) -> list[NDArray]:
+    @cached_property
+    def first_state(self) -> list[NDArray]:
+        if self.earlier and self.signature.state_count:
+            before = Trial(self.model, [x[None] for x in self.earlier], self.signature)
+            return run_graph(before.graph, [*before.calls[0], *before.first_state])[len(self.names) :]
         return [np.zeros(concrete_shape(port, self.sizes), port.dtype) for port in self.signature.state_inputs]
 
     @cached_property
     def values(self) -> dict[int, NDArray]:
         """Every value of the first call, by the reference."""
-        return all_values(self.graph, [*self.calls[0], *self.zero_state()])
+        return all_values(self.graph, [*self.calls[0], *self.first_state])
 
     @cached_property
     def reference(self) -> Stacked:
-        state, results = self.zero_state(), list[list[NDArray]]()
+        state, results = self.first_state, list[list[NDArray]]()
         for call in self.calls:
-            earlier = (outputs for other, outputs in zip(self.calls, results) if all(map(np.array_equal, call, other)))
-            outputs = (None if state else next(earlier, None)) or run_graph(self.graph, [*call, *state])
+            alike = (outputs for other, outputs in zip(self.calls, results) if all(map(np.array_equal, call, other)))
+            outputs = (None if state else next(alike, None)) or run_graph(self.graph, [*call, *state])
             state = outputs[len(self.names) :]
             results.append(outputs[: len(self.names)])
         return stacked(results)
@@ -82,7 +91,7 @@ class Trial:
     def evaluate(self, values: Sequence[int]) -> list[NDArray]:
         """Some values of the first call, without computing or keeping the others."""
         graph = self.graph.model_copy(update={"outputs": tuple(values)}).pruned()
-        return run_graph(graph, [*self.calls[0], *self.zero_state()])
+        return run_graph(graph, [*self.calls[0], *self.first_state])
 
     def unpadded(self, ours: Stacked, theirs: Stacked, *, only_padding: bool = True) -> Stacked:
         """Our outputs, without the steps at the end that theirs may leave out."""

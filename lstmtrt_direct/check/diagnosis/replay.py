@@ -42,7 +42,7 @@ class _Replay:
     def outputs(self) -> Stacked:
         count = len(self._trial.names)
         state: Arrays = [np.zeros(concrete_shape(port, self._sizes)) for port in self._trial.signature.state_inputs]
-        results = []
+        state, results = self._trial.first_state if self._trial.earlier else state, []
         for call in self._calls * self._runs:
             outputs = self._run([*call, *state])
             if all(mistake.carries_state for mistake in self._mistakes):

@@ -42,6 +42,7 @@ class Probe:
 class SourceRunner(Protocol):
     description: str
     may_remember: bool = False  # whether its code could keep a state that it does not declare
+    changed: bool = False  # whether the last run left anything in the source that was not there before
     unsettled: bool = False  # whether the last call of the last run still changed a counter or a collection
 
     def run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
@@ -61,6 +62,10 @@ class SourceRunner(Protocol):
         return (
             "Look there for a setting changed after the layer was made, a test of types, or a registered translation."
         )
+
+    def sort_stably(self) -> bool:
+        """Keep equal entries in order from now on, where the framework leaves their order open. Whether that is new."""
+        return False
 
     def aged(self) -> "SourceRunner":
         """A runner whose counters jump far ahead after the second call."""

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from ...readers.torch.state import ADVICE as STATE_ADVICE
 from ...schema.base import NDArray
 from ...schema.host_arrays import to_numpy
 from .runner import FP32_BITS, QUANTISED_BITS, CannotRun, LayerResult, Probe, SourceRunner, leaves
-from .torch_hooks import NarrowestFloat, recording_recurrent_layers, returning_every_layer
+from .torch_hooks import NarrowestFloat, recording_recurrent_layers, returning_every_layer, stable_sorts
 
 _TF32_BITS = 11
 _MANY_CALLS_LATER = 2**10 * 3**2 * 5**4 * 7  # a multiple of any period that people choose
@@ -47,7 +47,7 @@ class TorchRunner(SourceRunner):
             self._module = _Call(source)
         self._portable = True  # on the CPU in true float32: on a GPU, cuDNN would use TF32
         self._plain_numbers = True
-        self._ages = False
+        self._ages = self._is_stable = False
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -77,6 +77,10 @@ class TorchRunner(SourceRunner):
             )
         return f"{cause}\n{WAY_FORWARD}"
 
+    def sort_stably(self) -> bool:
+        is_new, self._is_stable = not self._is_stable, True
+        return is_new
+
     def aged(self) -> SourceRunner:
         other = copy.copy(self)
         other._ages = True
@@ -99,6 +103,8 @@ class TorchRunner(SourceRunner):
             snapshot = stack.enter_context(
                 borrowed(self._module, TensorCopies(portable=self._portable), self._constants)
             )
+            stack.enter_context(stable_sorts() if self._is_stable else nullcontext())
+            start = snapshot.outline() if len(calls) > 1 else None
             for call in calls:
                 if self._ages and len(results) == 2:
                     snapshot.advance_counters(_MANY_CALLS_LATER - 1)
@@ -106,7 +112,8 @@ class TorchRunner(SourceRunner):
                 args, kwargs = self._arguments(call, device, dtype)
                 outputs = self._module(*args, **kwargs)
                 results.append([_on_host(y, copy=len(calls) > 1) for y in leaves(outputs)])
-            self.unsettled = before is not None and before != snapshot.outline()
+            end = start and snapshot.outline()
+            self.changed, self.unsettled = start != end, before is not None and before != end
         return results
 
     def _placement(self) -> tuple[Any, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -82,6 +82,19 @@ def _tensors(nest: Any) -> Iterator[Any]:
     elif isinstance(nest, dict | list | tuple) and not isinstance(nest, PackedSequence):
         for part in nest.values() if isinstance(nest, dict) else nest:
             yield from _tensors(part)
+
+
+def stable_sorts() -> AbstractContextManager[object]:
+    """Meanwhile sort and topk, also in TorchScript, keep equal entries in order, as their translations do."""
+
+    def sort(x: Any, dim: int = -1, descending: bool = False, **_: object) -> Any:
+        return tuple(torch.sort(x, stable=True, dim=dim, descending=descending))
+
+    def topk(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+        return tuple(each.narrow(dim, 0, k).contiguous() for each in sort(x, dim, largest))
+
+    aten = torch.ops.aten
+    return internals.replacing_ops({aten.sort.default: sort, aten.sort.stable: sort, aten.topk.default: topk})
 
 
 class NarrowestFloat(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

@@ -32,6 +32,18 @@ def is_active(mode: Any) -> bool:
     return mode in torch.overrides._get_current_function_mode_stack()
 
 
+def replacing_ops(replacements: Mapping[Any, Callable[..., Any]]) -> AbstractContextManager[object]:
+    """Inside it, these overloads of ATen ops are computed by other functions. Its first use takes a second or two."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Replacing(TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+            return replacements.get(func, func)(*args, **(kwargs or {}))
+
+    context: AbstractContextManager[object] = Replacing()
+    return context
+
+
 def chosen_by_flag(function: Any, kwargs: Mapping[str, Any]) -> Any:
     """Functions such as max_pool1d stand for one of two others, by a flag such as return_indices."""
     table = getattr(getattr(torch, "_jit_internal", None), "boolean_dispatched", {})

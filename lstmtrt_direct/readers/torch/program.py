@@ -6,17 +6,19 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ..._errors import Error, Unsupported
 from ...passes.pipeline import after_reading
 from ...schema import Graph, Model, Value, dims
-from ...schema.base import size_names
+from ...schema.base import NDArray, size_names
 from .arguments import Inputs
 from .axes import with_named_axes, with_notes_on_fixed_axes
 from .complex_tensor import ComplexTensor
 from .constants import Constants
 from .context import PACKED_ROWS, Context, NeedsReplays, Untranslated
 from .dispatch import Dispatcher
-from .kept import Checkpoint
+from .kept import Checkpoint, held
 from .ragged_axes import with_padded_lengths
 from .sharing import SharingBuilder, equal
 from .size import Size
@@ -41,10 +43,20 @@ class Program:
         start = Checkpoint(Dispatcher(Context(), self.constants), self.module)
         with suppress(NeedsReplays):
             model = self._translated(examples, replaying=False)
-            if computed_alike(model.graph, self._translated(examples, replaying=False).graph):
+            counted = self._held_constants()
+            again = self._translated(examples, replaying=False)
+            later = self._held_constants()
+            is_settled = all(np.array_equal(array, later.get(path, array)) for path, array in counted.items())
+            if is_settled and computed_alike(model.graph, again.graph):
                 return with_named_axes(after_reading(model))
         start.restore()
         return with_named_axes(after_reading(self._translated(examples, replaying=True)))
+
+    def _held_constants(self) -> dict[str, NDArray]:
+        """What the code has made or written without its inputs. A count of calls may only matter much later."""
+        items = held(Dispatcher(Context(), self.constants), self.module)
+        arrays = {path: item.memory.read().array for path, item in items.items() if type(item) is TracedTensor}
+        return {path: array for path, array in arrays.items() if array is not None}
 
     def _translated(self, examples: Sequence[Any], *, replaying: bool) -> Model:
         cx = Context(SharingBuilder() if replaying else None)

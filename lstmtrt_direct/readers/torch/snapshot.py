@@ -1,15 +1,29 @@
 """The Python state that a module's code can reach, saved so that what a call does to it can be undone."""
 
+import dis
 import gc
 import operator
+import random
 import sys
-from collections import deque
+import threading
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from queue import Queue
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -20,11 +34,13 @@ _LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "lstmtrt_direct"} - {"
 _MEMOISED = type(lru_cache(len))
 _OURS = torch.Tensor | torch.SymInt  # stand-ins, and the inputs and results of trial runs
 _PLAIN = (bool, int, float, str, bytes, type(None))
+_RECORDS = (torch.nn.Module, SimpleNamespace, UserDict, UserList, Queue, WeakKeyDictionary, threading.local)
 # A module may refer to its trainer, and through that to a whole data set.
 _MOST_OBJECTS = 200_000
 _MOST_FUNCTIONS = 1000
 _MOST_ENTRIES = 10_000
 _LARGEST_ARRAY = 1 << 24
+_MOST_COUNTERS = 1024
 
 Entries = dict[Any, Any]
 
@@ -78,16 +94,26 @@ class Snapshot:
                 array[...] = saved
 
     def outline(self) -> list[Any]:
-        """The state without the entries of its tensors. It changes while a model counts calls or collects results."""
-        return [[_outline(item) for item in holder.read().values()] for holder in (*self.own, *self.shared)]
+        """The state without the entries of its tensors. It changes while a model counts, collects or draws lots."""
+        held = [list(map(self._outline, holder.read().values())) for holder in (*self.own, *self.shared)]
+        return [held, random.getstate(), self._outline(np.random.get_state())]
+
+    def _outline(self, item: Any, depth: int = 4) -> Any:
+        """What the calls have made has no holder, so it is looked into here."""
+        is_new = depth and type(item) not in _PLAIN and id(item) not in self._seen
+        if isinstance(item, tuple) or (is_new and not isinstance(item, torch.Tensor) and not callable(item)):
+            holder = _holder_of(item)
+            if parts := [*_parts_of(item), *(holder.saved.values() if holder else ())]:
+                return len(parts), [self._outline(part, max(depth - 1, 0)) for part in parts[:_MOST_COUNTERS]]
+        return _sketch(item)
 
     def advance_counters(self, to: int) -> None:
-        """Set every number of the module's own that has grown since, as if many more calls had been made."""
+        """Set every number of the module's own that has moved since, as if many more calls had been made."""
         for holder in self.own:
             now = holder.read()
-            counters = [key for key, item in now.items() if _has_grown(holder.saved.get(key), item)]
-            if counters:
-                holder.write(now | {key: type(now[key])(to) for key in counters})
+            later = {key: _much_later(holder.saved.get(key), item, to) for key, item in now.items()}
+            if any(later[key] is not item for key, item in now.items()):
+                holder.write(later)
 
     def _walk(self, roots: Iterable[Any], found: list[Holder]) -> None:
         waiting = deque(roots)
@@ -121,19 +147,25 @@ def holds(kind: Any, items: Iterable[Any], depth: int = 4) -> bool:
     return False
 
 
-def _has_grown(old: Any, new: Any) -> bool:
-    return type(old) in (int, float) and type(new) in (int, float) and bool(new > old)
+def _much_later(old: Any, new: Any, count: int) -> Any:
+    """A counter has reached `count` by then, and a countdown has run out."""
+    if type(old) not in (int, float) or type(new) not in (int, float):
+        return new
+    return type(new)(count) if new > old else 0 if type(new) is int and 0 < new < old else new
 
 
 def _keys_and_items(entries: Entries) -> list[Any]:
     return [*entries, *entries.values()]
 
 
-def _outline(item: Any) -> Any:
-    if isinstance(item, tuple):
-        return [_outline(part) for part in item]
+def _sketch(item: Any) -> Any:
     if isinstance(item, torch.Tensor):
-        return item.tolist() if item.numel() == 1 and not item.is_floating_point() else item.shape
+        may_count = item.numel() <= (1 if item.is_floating_point() else _MOST_COUNTERS)
+        return repr(item.tolist()) if may_count and item.layout == torch.strided and not item.is_meta else item.shape
+    if type(item) is np.ndarray:
+        return item.tobytes() if item.size <= _MOST_COUNTERS else item.shape
+    if type(item).__module__ in ("builtins", "itertools") and isinstance(item, Iterator):
+        return object()  # how far it has come cannot be seen, so it always counts as changed
     if isinstance(item, list | dict | deque):
         return len(item)
     return repr(item) if type(item) in _PLAIN else type(item)
@@ -163,7 +195,9 @@ def _parts_of(item: Any) -> Iterable[Any]:
     if kind is property:
         return (item.fget,)
     if kind is FunctionType:  # a decorator, such as torch.no_grad(), hides the user's function
-        return item.__defaults__, vars(item).get("__wrapped__")
+        return item.__defaults__, item.__kwdefaults__, vars(item) if is_users(item) else vars(item).get("__wrapped__")
+    if kind is BuiltinMethodType and not isinstance(item.__self__, ModuleType):  # such as a list's append
+        return (item.__self__,)
     if kind is _MEMOISED:
         return (item.__wrapped__,)
     if kind in (torch.Tensor, torch.nn.Parameter):
@@ -172,7 +206,7 @@ def _parts_of(item: Any) -> Iterable[Any]:
         return (item.__func__,)
     if issubclass(kind, torch.Tensor) or internals.is_script_module(item):
         return ()
-    if issubclass(kind, torch.nn.Module | SimpleNamespace) or is_users(kind):
+    if issubclass(kind, _RECORDS) or is_users(kind):
         return kind, getattr(item, "__dict__", None)
     return ()
 
@@ -185,6 +219,8 @@ def _holder_of(item: Any) -> Holder | None:
         return Holder(lambda: dict(enumerate(item)), lambda entries: _refill(item, item.extend, entries))
     if issubclass(kind, set):
         return Holder(lambda: {id(each): each for each in item}, lambda entries: _refill(item, item.update, entries))
+    if kind is np.ndarray and item.dtype == object and item.ndim == 1 and item.flags.writeable:
+        return Holder(lambda: dict(enumerate(item)), lambda entries: _assign(item, entries))
     if issubclass(kind, type):
         return _attributes(item, lambda: _class_attributes(item)) if is_users(item) else None
     if is_users(kind) and (slots := _slots(kind)):
@@ -209,6 +245,10 @@ def _refill(container: Any, fill: Callable[[Iterable[Any]], None], entries: Entr
 def _write_dict(target: Any, entries: Entries) -> None:
     if len(target) != len(entries) or not all(map(operator.is_, target, entries)):
         target.clear()
+    _assign(target, entries)
+
+
+def _assign(target: Any, entries: Entries) -> None:
     for key, item in entries.items():
         target[key] = item
 
@@ -240,6 +280,14 @@ def _variables_of(function: FunctionType) -> Iterator[Holder]:
         namespaces += [vars(each) for each in modules if is_users(each) and id(vars(each)) not in map(id, namespaces)]
     for namespace in namespaces:
         yield from (_variable(namespace, name) for name in names if name in namespace)
+    for name in _globals_set_by(function.__code__) - function.__globals__.keys():
+        yield _variable(function.__globals__, name)
+
+
+def _globals_set_by(code: CodeType) -> set[str]:
+    if dis.opmap["STORE_GLOBAL"] not in code.co_code[::2]:
+        return set()
+    return {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL"}
 
 
 def _names_in(code: CodeType) -> set[str]:
@@ -251,4 +299,9 @@ def _cell(cell: CellType) -> Holder:
 
 
 def _variable(namespace: dict[str, Any], name: str) -> Holder:
-    return Holder(lambda: {name: namespace.get(name)}, namespace.update)
+    def write(entries: Entries) -> None:
+        namespace.update(entries)
+        if not entries:
+            namespace.pop(name, None)
+
+    return Holder(lambda: {name: namespace[name]} if name in namespace else {}, write)

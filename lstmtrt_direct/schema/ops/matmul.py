@@ -1,5 +1,6 @@
 """The matrix product."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,7 +26,10 @@ class MatMul(PlainOp):
         return a.shaped(*sizes.broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
 
     def evaluate(self, inputs: Sequence[NDArray]) -> NDArray:
-        return np.asarray(inputs[0] @ inputs[1])
+        a, b = inputs
+        if a.ndim > 2 and b.size == math.prod(b.shape[-2:]) > 0 and b.ndim <= a.ndim:  # NumPy would read b for each row
+            return np.asarray(a.reshape(-1, a.shape[-1]) @ b.reshape(b.shape[-2:])).reshape(*a.shape[:-1], b.shape[-1])
+        return np.asarray(a @ b)
 
     def follow(self, inputs: Sequence[TensorType], position: int, axis: int) -> int | None:
         rank = inputs[position].rank
