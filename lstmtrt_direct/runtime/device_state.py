@@ -14,7 +14,6 @@ from ..kernels.device import copy_kernel
 from ..kernels.launching import copy_launches
 from ..schema.base import NDArray
 from ..system import cuda
-from .overflow import Overflow
 from .pool import Pool
 from .routes import Route
 from .runner import check_state_shapes, one_or_tuple
@@ -122,12 +121,7 @@ class DevicePool(Pool):
 
     def _advance(self, rows: NDArray, inputs: Sequence[Any]) -> Any:
         self._rows_in_call = rows
-        try:
-            return one_or_tuple(self._session.run(inputs, self))
-        except Overflow:  # which shows only once the rows have been written
-            with self._session.idle() as call:
-                self._current.undo(call.stream)
-            raise
+        return one_or_tuple(self._session.run(inputs, self))
 
     def _read(self, rows: NDArray) -> Sequence[NDArray]:
         with self._session.idle() as call:
@@ -182,8 +176,3 @@ class _Moves:
     def scatter(self, stream: int) -> None:
         for launch in self._scatters:
             launch(stream)
-
-    def undo(self, stream: int) -> None:
-        """Put back the rows that were gathered. The new batches lie right behind the old, and are laid out alike."""
-        cuda.checked(cuda.driver().cuMemcpyDtoDAsync(self.new[0], self.old[0], self.new[0] - self.old[0], stream))
-        self.scatter(stream)
