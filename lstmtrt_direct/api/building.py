@@ -1,6 +1,7 @@
 """`build_engine`, from any source."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from typing_extensions import Unpack
@@ -10,6 +11,7 @@ from ..build.options import Strategy, split_options
 from ..build.plans import build_plans
 from ..build.spec import BuildSpec
 from ..readers import flat_examples
+from ..readers.longer import read_for_streaming
 from ..runtime.compatibility import gpu_refusal, is_tested
 from ..runtime.engine import Engine
 from ..system import cuda
@@ -91,7 +93,8 @@ def prepare_build(source: Any, example_inputs: Any, arguments: Mapping[str, Any]
     """`arguments` are those of `read` and of `build_engine`, mixed."""
     options, for_reader = split_options(arguments)
     load_backend(options.backend)  # a missing TensorRT is reported before a long read
-    model = read(source, example_inputs, **for_reader)
+    reading = partial(read_for_streaming, read) if options.streaming else read
+    model = reading(source, example_inputs, **for_reader)
     if options.streaming:
         refuse_use_of_length(source, example_inputs, for_reader, model, options.time_axis)
     return BuildSpec.of(model, flat_examples(example_inputs), options)

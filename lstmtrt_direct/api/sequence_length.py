@@ -5,21 +5,20 @@ Reading the source again at a greater length shows whether they change.
 """
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._errors import AssumptionWarning, Error, Unsupported
 from ..passes.streaming import sequence_axes
-from ..readers import example_tuple, flat_examples, holds_arrays
+from ..readers import flat_examples
+from ..readers.longer import LAYOUT, lengthened
 from ..schema import Model, ops
 from ..schema.base import NDArray
 from .reading import read
 
 _MOST_DOUBLINGS = 12
-# With a longer sequence these change their sizes, or appear where they had nothing to do.
-_LAYOUT = (ops.Broadcast, ops.Concat, ops.Pad, ops.Reshape, ops.Slice, ops.Transpose)
 
 
 def refuse_use_of_length(
@@ -36,11 +35,10 @@ def refuse_use_of_length(
     times = 2 if fixed else _times_to_other_branch(model, axes, examples)
     if times is None:
         return
-    longer = (np.concatenate([x] * times, axes[at]) if at in axes else x for at, x in enumerate(examples))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            other = read(source, _refilled(example_tuple(example_inputs), longer), **{**for_reader, "check": False})
+            other = read(source, lengthened(example_inputs, axes, times), **{**for_reader, "check": False})
     except Error:  # the source takes no longer sequence, so there is none to differ from
         return
     ours, theirs = _computations(model), _computations(other)
@@ -69,16 +67,6 @@ def _computations(model: Model) -> dict[Hashable, str]:
         if isinstance(op, ops.Constant):
             if op.value.dtype.kind == "f":
                 found.setdefault(np.unique(op.value).tobytes(), node.place)
-        elif not isinstance(op, _LAYOUT):
+        elif not isinstance(op, LAYOUT):
             found.setdefault((type(op), getattr(op, "function", None), getattr(op, "activation", None)), node.place)
     return found
-
-
-def _refilled(nest: Any, arrays: Iterator[NDArray]) -> Any:
-    """The examples, nested as they were, with other arrays."""
-    if isinstance(nest, dict) and holds_arrays(nest):
-        return {key: _refilled(part, arrays) for key, part in nest.items()}
-    if isinstance(nest, tuple | list) and holds_arrays(nest):
-        parts = [_refilled(part, arrays) for part in nest]
-        return parts if isinstance(nest, list) else getattr(nest, "_make", tuple)(parts)
-    return None if nest is None else next(arrays)

@@ -13,6 +13,7 @@ from .sizes import Condition, Sizes
 
 # The input through which a model that is padded to a bucket learns the real length.
 LENGTH_INPUT = "lstmtrt_length"
+ONE_STEP = "the example has only one step"  # in the reason for a fixed axis that code loops over
 _MAX_SIZE_TEXT = 40
 
 

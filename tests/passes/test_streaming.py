@@ -90,6 +90,9 @@ STREAMABLE = {
     "padded_then_convolved": lambda p: p.layer(p.convolved(compose.pad(p.x, 1, 2, 0), (0, 0))),
     "convolved_then_cut": lambda p: p.layer(p.convolved(p.x, (2, 2)).narrow(1, 0, p.time)),
     "differences": lambda p: p.layer(p.x - compose.pad(p.x, 1, 1, 0).narrow(1, 0, p.time)),
+    "repeated_first_step": lambda p: p.layer(p.convolved(compose.pad(p.x, 1, 2, 0, "edge"), (0, 0))),
+    "running_sum": lambda p: p.y().apply(ops.CumSum(axis=1)),
+    "without_a_recurrent_layer": lambda p: p.convolved(p.convolved(p.x, (2, 0)), (4, 0), dilation=2),
     "decoder_of_the_final_state": decoded,
 }
 
@@ -225,19 +228,21 @@ REFUSED = {
     "Convolve adds steps to the sequence that": lambda p: p.layer(p.convolved(p.x, (2, 2)).unary("abs")),
     "Convolve looks ahead": lambda p: p.layer(p.convolved(p.x, (1, 1))),
     "Convolve looks ahead in time, or drops steps": lambda p: p.layer(p.convolved(p.x, (0, 0))),
-    "Slice looks ahead": lambda p: p.y().index(1, 0),
     "Slice (looks ahead|skips)": lambda p: p.y().narrow(1, p.time - 2, 2),
     "Reduce looks along time": lambda p: p.y().reduce("mean", [1]),
     "Softmax looks along time": lambda p: p.y().reshape(-1, 6).softmax(0),
     "(Binary|MatMul) looks along time": lambda p: p.y() @ p.x.narrow(2, 0, 1).swap(1, 2).broadcast(p.batch, 6, p.time),
-    "Pad pads time with something other": lambda p: p.layer(p.convolved(compose.pad(p.x, 1, 2, 0, "edge"), (0, 0))),
+    "Pad reflects steps that may have seen padding": lambda p: p.layer(
+        compose.pad(p.convolved(p.x, (2, 2)), 1, 2, 0, "reflect").narrow(1, 0, p.time)
+    ),
+    "CumSum looks along time": lambda p: p.y().apply(ops.CumSum(axis=1, reverse=True)),
     "Pad gives an output whose steps": lambda p: compose.pad(p.y(), 1, 1, 0),
     "Binary joins each step": lambda p: p.y() * p.layer(p.x)[1].unsqueeze(1),
     "Recurrent starts from a state that depends on later steps": teacher_forced,
     "Binary uses the lengths": lengths_as_a_feature,
     "Recurrent takes lengths that are not simply an input": lambda p: p.y(lengths=p.lengths() - 1),
-    "(Range depends on the sequence's length|Binary uses a value that depends on the position)": lambda p: p.layer(
-        p.x + compose.arange(p.builder, p.time).unsqueeze(1)
+    "((Range|Size) depends on the sequence's length|Binary uses a value that depends on the position)": lambda p: (
+        p.layer(p.x + (compose.arange(p.builder, p.time) / p.time).unsqueeze(1))
     ),
 }
 
@@ -247,6 +252,15 @@ REFUSED = {
 def test_what_chunks_would_change_is_refused(reason, time):
     with pytest.raises(lt.Error, match=reason):
         with_state(model_of(REFUSED[reason], time))
+
+
+def test_the_first_steps_are_kept_unless_the_length_is_fixed():
+    def relative(p):
+        return p.layer(p.x - p.x.narrow(1, 0, 1))[0], p.y().index(1, 0)
+
+    check_chunks(lt.reference(with_state(model_of(relative, "time"))), model_of(relative, "time"), [1, 4, 12])
+    with pytest.raises(lt.Error, match="Slice looks ahead"):
+        with_state(model_of(relative, 8))
 
 
 def test_padding_is_refused_where_time_cannot_be_told():

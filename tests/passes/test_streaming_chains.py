@@ -5,7 +5,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.passes.streaming import with_state
-from lstmtrt_direct.schema import Builder, compose, ops
+from lstmtrt_direct.schema import Builder, arrays, compose, ops
 from tests.models import pick, random_cell
 from tests.support import assert_matches
 
@@ -37,7 +37,26 @@ def delayed(rng, x):
     return compose.pad(x, 2, before, int(rng.integers(2))).narrow(2, int(rng.integers(before + 2)) // 2, x.shape[2])
 
 
+def padded(rng, x):
+    before, mode = int(rng.integers(1, 3)), pick(rng, ["constant", "edge", "reflect"])
+    return compose.pad(x, 2, before, int(rng.integers(2)), mode, 0.5).narrow(2, 0, x.shape[2])
+
+
+def framed(rng, x):
+    length, hop = int(rng.integers(1, 5)), int(rng.integers(1, 4))
+    frames = arrays.frame(compose.pad(x, 2, int(rng.integers(length)), 0), length, hop) * rng.standard_normal(length)
+    if frames.shape[2] == 1:
+        raise lt.Error("one frame does not show the hop, so a source of fixed sizes means something else")
+    return arrays.overlap_add(frames, hop).slice(2, 0, x.shape[2]) if rng.integers(2) else frames.reduce("sum", [3])
+
+
 STEPS = [
+    padded,
+    framed,
+    framed,
+    lambda rng, x: x.apply(ops.CumSum(axis=2)) / (compose.arange(x.builder, x.shape[2]) + 1),
+    lambda rng, x: x - x.narrow(2, int(rng.integers(2)), 1),
+    lambda rng, x: compose.concat([x.narrow(2, 0, 1), x.slice(2, 0, -1)], 2),
     convolved,
     convolved,
     transposed,

@@ -72,6 +72,30 @@ def zeros_in_front(m, x):
     return along(m, m.conv(x.transpose(1, 2))).transpose(1, 2)
 
 
+def reflected(m, x):
+    y = m.down(pad(x.mT, (1, 0), "reflect"))
+    return along(m, m.conv(pad(y, (2, 0), "replicate"))).mT
+
+
+def masked_spectrum(m, x):
+    spectrum = torch.fft.rfft(pad(x, (3, 0)).unfold(1, 6, 3))
+    frames = torch.fft.irfft(spectrum * m.gru(spectrum.abs())[0]).mT
+    return nn.functional.fold(frames, (1, x.size(1) + 3), (1, 6), stride=(1, 3))[:, 0, 0, : x.size(1)]
+
+
+def neighbouring_bands(m, x):
+    x = x.permute(0, 3, 1, 2)
+    return dual_path(m, m.conv(m.unfold(x).reshape(len(x), 6, *x.shape[2:])).permute(0, 2, 3, 1))
+
+
+def cumulative_norm(m, x):
+    return m.gru(x - (x.sum(2).cumsum(1) / torch.arange(4, 4 * x.size(1) + 1, 4).view(1, -1))[..., None])[0]
+
+
+def shifted(m, x):
+    return m.gru(x - torch.cat([m.start.expand(x.size(0), 1, 4), x[:, :-1]], 1))[0]
+
+
 # The module, the shape of a frame, and the least chunk.
 MODELS = {
     "codec": lambda: (
@@ -90,6 +114,21 @@ MODELS = {
     "subsampled": lambda: (Net(lambda m, x: m.gru(x)[0][:, 1::2], gru=gru()), (4,), 2),
     "stacked_frames": lambda: (Net(stacked_frames, gru=gru(8), second=gru()), (4,), 2),
     "zeros_in_front": lambda: (Net(zeros_in_front, conv=nn.Conv1d(4, 4, 3), gru=gru()), (4,), 1),
+    "reflected": lambda: (Net(reflected, down=nn.Conv1d(4, 4, 3, 2), conv=nn.Conv1d(4, 4, 3), gru=gru()), (4,), 2),
+    "masked_spectrum": lambda: (Net(masked_spectrum, gru=gru()), (), 3),
+    "shifted": lambda: (Net(shifted, gru=gru(), start=nn.Parameter(torch.randn(4))), (4,), 1),
+    "cumulative_norm": lambda: (Net(cumulative_norm, gru=gru()), (4,), 1),
+    "neighbouring_bands": lambda: (
+        Net(
+            neighbouring_bands,
+            unfold=nn.Unfold((1, 3), padding=(0, 1)),
+            conv=nn.Conv2d(6, 4, 1),
+            across=gru(bidirectional=True),
+            gru=gru(),
+        ),
+        (5, 2),
+        1,
+    ),
     "dual_path": lambda: (Net(dual_path, across=gru(bidirectional=True), gru=gru()), (5, 4), 1),
     "bands_outermost": lambda: (
         Net(bands_outermost, gru=gru(), across=gru(), start=nn.Parameter(torch.randn(1, 1, 4))),
@@ -130,7 +169,7 @@ def test_each_stream_of_a_pool_gives_the_whole_sequence(name, build):
     assert_matches(np.stack([np.concatenate(each) for each in chunks]), whole)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "cumulative_norm"])  # its counts become a table
 def test_a_source_of_fixed_sizes(name):
     net, x, whole, least = case(name)
     model = lt.read(net, (x[:, : 2 * least],), check=False)
@@ -147,7 +186,7 @@ def test_a_strided_stream_builds_and_refuses_a_ragged_chunk():
         lt.simulate(net, (x[:, :12],), **options)(x[:, :8])
 
 
-@pytest.mark.parametrize("name", ["codec", "stacked_frames"])
+@pytest.mark.parametrize("name", ["codec", "stacked_frames", "reflected", "masked_spectrum"])
 def test_a_strided_stream_in_a_bucket(name):
     net, x, whole, least = case(name)
     model = before_building(lt.read(net, (x,)), streaming=True)
@@ -155,7 +194,7 @@ def test_a_strided_stream_in_a_bucket(name):
     state = [np.zeros((3, *port.shape[1:])) for port in model.inputs[1:]]
     for chunk, expected in zip(np.split(x, 3, 1), np.split(whole, 3, 1)):
         y, *state = runner(np.concatenate([chunk, 9 + chunk, 9 + chunk], 1), *state, [2 * least])
-        assert_matches(y[:, : 2 * least], expected)
+        assert_matches(y[:, : expected.shape[1]], expected)
 
 
 def test_the_choice_of_time_is_made_known():
@@ -220,6 +259,29 @@ def test_a_loop_over_the_length_streams():
         warnings.filterwarnings("error", "the sequence's length is fixed")
         runner = lt.simulate(net, (x[:, :3],), streaming=True)
     assert_matches(np.concatenate([runner(chunk) for chunk in x.split(3, 1)], 1), net(x).detach().numpy())
+
+
+def convolutional_cell(m, x):
+    h = torch.zeros_like(x[:, 0])
+    outputs = []
+    for t in range(x.size(1)):
+        h = m.conv(torch.cat([x[:, t], h], 1)).tanh()
+        outputs.append(h)
+    return torch.stack(outputs, 1)
+
+
+def test_a_convolutional_cell_streams_from_an_example_of_one_frame():
+    net, x = Net(convolutional_cell, conv=nn.Conv2d(4, 2, 3, padding=1)), torch.randn(2, 4, 2, 5, 5)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", lt.AssumptionWarning)
+        runner = lt.simulate(net, (x[:, :1],), streaming=True)
+    assert_matches(np.concatenate([runner(frame) for frame in x.split(1, 1)], 1), net(x).detach().numpy())
+
+
+def test_a_loop_that_was_read_at_one_step_is_not_streamed_without_its_state():
+    net = Net(lambda m, x: m.gru(by_steps(m, x))[0], gru=gru(), cell=nn.GRUCell(4, 4))
+    with pytest.raises(lt.Error, match="only one step, so its state cannot be carried"):
+        lt.simulate(net, (torch.ones(2, 1, 4),), streaming=True)
 
 
 class OwnState(nn.Module):

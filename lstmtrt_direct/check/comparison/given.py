@@ -1,6 +1,7 @@
 """The source, inputs and expected outputs, in the forms in which users give them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..._errors import Error
 from ..._files import PathLike
 from ...readers import example_tuple, flat_examples, read
+from ...readers.longer import read_for_streaming
 from ...runtime.signature import Signature
 from ...schema import Model, Port
 from ...schema.base import NDArray
@@ -37,14 +39,15 @@ def load_io_for(
 
 def read_for_chunks(source: Any, example_inputs: Any, facts: Mapping[str, Any], *, streaming: bool) -> Model:
     """Read the source, unchecked. Only then is it known whether it has a state, so that inputs may come in chunks."""
+    reading = partial(read_for_streaming, read) if streaming else read
     try:
-        return read(source, example_inputs, **facts)
+        return reading(source, example_inputs, **facts)
     except Error as error:
         arrays = flat_examples(example_inputs)
         if not arrays or not all(x.ndim > 1 and len(x) for x in arrays):
             raise
         try:
-            model = read(source, tuple(x[0] for x in arrays), **facts)
+            model = reading(source, tuple(x[0] for x in arrays), **facts)
         except Error:
             raise error from error.__cause__
         if not (model.state_count or streaming):

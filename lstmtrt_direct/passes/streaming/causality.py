@@ -12,6 +12,7 @@ from ...schema import Dim, Graph, Node, dims, ops
 from ...schema.base import size_names
 from ...schema.sizes import Sizes
 from .carrying import Carrying
+from .frames import Frames
 from .places import Place, divides, moved, row_axes, sliding
 from .sliding import Window
 from .time_axis import TimeAxis, sequence_layers
@@ -31,7 +32,7 @@ class Context:
 
 @dataclass
 class Timeline:
-    # By their first output: the layers that run over time, which have no Context, and the nodes that look back.
+    # By their first output: the nodes that look back, and with no Context, layers and slices of the first steps.
     remembering: dict[int, Context | None] = field(default_factory=dict)
     # The layers among them whose state the model already carries. A Scan's states each go by their final value.
     carried: set[int] = field(default_factory=set)
@@ -170,9 +171,16 @@ class _Checker:
         if self._takes_last_steps(node):
             self.summaries.update(node.outputs)
             return
+        if self._takes_first_steps(node):
+            self.timeline.remembering[node.outputs[0]] = None
+            return
         if first.steps == 1:
             self._refuse_padded_ones(node, but=first.axis)
-        if isinstance(node.op, ops.Slice | ops.Pad) and node.op.axis != first.axis and self._depends_on_time(node.op):
+        if (
+            isinstance(node.op, ops.Slice | ops.Pad | Frames)
+            and node.op.axis != first.axis
+            and self._depends_on_time(node.op)
+        ):
             raise refusal(node, "depends on the sequence's length")
         if (window := sliding(node, self.types, self.places)) and not has_own_context:
             self._check_sliding(node, window)
@@ -198,12 +206,12 @@ class _Checker:
             raise refusal(node, f"has a stride of {window.stride}, which does not divide a chunk's {place.chunk} steps")
         if window.context == 0:
             return
-        if isinstance(op, ops.Pad):
-            pads_zeros = (op.mode, op.value) == ("constant", 0)
-        else:
-            pads_zeros = not isinstance(op, ops.Pool) and all(map(self._is_zero, node.inputs[:position]))
-        if not pads_zeros or not isinstance(window.context, int):
-            raise refusal(node, "pads time with something other than a fixed number of zeros")
+        if isinstance(op, ops.Pool):
+            raise refusal(node, "has padding of its own in time")
+        if not isinstance(window.context, int):
+            raise refusal(node, "pads time by an amount that is not fixed")
+        if isinstance(op, ops.Pad) and op.mode == "reflect" and place.unsure != 0:
+            raise refusal(node, "reflects steps that may have seen padding in place of the future")
         self.timeline.remembering[node.outputs[0]] = Context(position, place.axis, window.context, place.chunk)
 
     def _has_own_context(self, node: Node) -> bool:
@@ -260,6 +268,14 @@ class _Checker:
         indices = self._constant(node.inputs[1])
         return indices is not None and set(indices.value.flat) == {place.steps - 1}
 
+    def _takes_first_steps(self, node: Node) -> bool:
+        """A fixed number of them, which the first chunk gives. In a fixed length, they cannot be told from a cut."""
+        op, place = node.op, self.places.get(node.inputs[0])
+        if place is None or place.unsure or not isinstance(op, ops.Slice) or op.axis != place.axis:
+            return False
+        is_alone = self.types[node.inputs[0]].shape[op.axis] == place.steps
+        return is_alone and self._depends_on_time(place.steps) and not size_names(op)
+
     def _has_time_elsewhere(self, value: int, place: Place) -> bool:
         others = tuple(size for axis, size in enumerate(self.types[value].shape) if axis != place.axis)
         return self._depends_on_time((*others, place.outer))
@@ -277,10 +293,6 @@ class _Checker:
             return bool(axes) and self._is_uniform(maker.inputs[0], axes[0])
         return shape[axis] == 1
 
-    def _is_zero(self, value: int) -> bool:
-        constant = self._constant(self._origin(value, (ops.Broadcast, *_KEEP_ENTRIES)))
-        return constant is not None and not constant.value.any()
-
     def _constant(self, value: int) -> ops.Constant | None:
         maker = self.makers.get(value)
         return maker.op if maker and isinstance(maker.op, ops.Constant) else None
@@ -288,8 +300,8 @@ class _Checker:
     def _depends_on_time(self, item: object) -> bool:
         return not size_names(item).isdisjoint(dims.names(self.time))
 
-    def _origin(self, value: int, through: tuple[type, ...] = _KEEP_ENTRIES) -> int:
-        while (maker := self.makers.get(value)) and isinstance(maker.op, through):
+    def _origin(self, value: int) -> int:
+        while (maker := self.makers.get(value)) and isinstance(maker.op, _KEEP_ENTRIES):
             value = maker.inputs[0]
         return value
 

@@ -114,4 +114,7 @@ def _regrouped(place: Place, old: dims.Shape, new: dims.Shape) -> Place | None:
                 return None
             surplus, unsure = (count * steps // place.steps for count in (place.surplus, place.unsure))
             return Place(axis, steps, ahead // front, surplus, unsure, place.is_uniform)
-    return None
+    # The axes in front may agree only by a condition, as dynamic channels that are reshaped to a number do.
+    behind = old[place.axis], dims.product(old[place.axis + 1 :])
+    alike = (axis for axis, size in enumerate(new) if (size, dims.product(new[axis + 1 :])) == behind)
+    return next((replace(place, axis=axis) for axis in alike), None)

@@ -8,7 +8,9 @@ from ...schema.base import STORED_TYPE, Kind, with_sizes
 from ...schema.matching import uniform
 from ...schema.sizes import Condition, Sizes
 from ..simplify import simplified
+from .canonical import with_counted_steps
 from .causality import Context, find_timeline, refusal
+from .frames import Frames
 from .state_layout import Batch, StateLayout
 from .time_axis import TimeAxis, chunk_multiple
 
@@ -26,7 +28,8 @@ class Rewriter:
     def __init__(self, model: Model, time: TimeAxis) -> None:
         self.model, self.time, self.multiple = model, time, chunk_multiple(model.graph, time.size)
         names = dims.names(time.size) if self.multiple > 1 else set()
-        self.graph = simplified(with_sizes(model.graph, dict.fromkeys(names, self.multiple * time.size)))
+        counted = with_counted_steps(model.graph, dims.names(time.size))
+        self.graph = simplified(with_sizes(counted, dict.fromkeys(names, self.multiple * time.size)))
         self.blocks = dict.fromkeys(names, time.size // self.multiple)
         self.carried = [(model.inputs[n].value, self.graph.outputs[n]) for n in range(-model.state_count, 0)]
         self.timeline = find_timeline(self.graph, self.carried, TimeAxis(self.multiple * time.size, time.axes))
@@ -61,19 +64,30 @@ class Rewriter:
 
     def _rewritten(self, node: Node) -> Sequence[Value]:
         op, inputs = node.op, [self.values[value] for value in node.inputs]
+        if isinstance(op, Frames):
+            return [op.looked_up(*inputs)]
         if node.outputs[0] not in self.timeline.remembering:
             return self.builder.apply(op, *inputs)
         context = self.timeline.remembering[node.outputs[0]]
         if isinstance(op, ops.Scan):
             return self._scan(node, op, inputs)
+        if isinstance(op, ops.Slice):
+            return [self._first_steps(node, inputs[0].apply(op), op.axis)]
         if context is None:
             assert isinstance(op, ops.Recurrent)
             return self._recurrent(node, op, inputs)
-        x, axis = self._with_context(node, inputs[context.position], context), context.axis
+        x, axis = inputs[context.position], context.axis
+        if isinstance(op, ops.CumSum):
+            return [self._running_sum(node, x.apply(op), context)]
         if isinstance(op, ops.Pad):
-            return [compose.pad(x, axis, 0, op.after)]
+            is_zero = (op.mode, op.value) == ("constant", 0)
+            front = [] if is_zero else [x.apply(op).narrow(axis, 0, op.before)]
+            return [compose.pad(self._with_context(node, x, context, front), axis, 0, op.after, op.mode, op.value)]
         if isinstance(op, ops.Concat):
-            return [compose.concat([x, *inputs[context.position + 1 :]], axis)]
+            front, back = inputs[: context.position], inputs[context.position + 1 :]
+            front = [] if all(uniform(part) == 0 for part in front) else front
+            return [compose.concat([self._with_context(node, x, context, front), *back], axis)]
+        x = self._with_context(node, x, context)
         if isinstance(op, ops.Convolve):
             return [x.apply(op.model_copy(update={"pads": _starting_with(0, op.pads, axis)}))]
         assert isinstance(op, ops.ConvolveTransposed)
@@ -118,8 +132,7 @@ class Rewriter:
             state = states[index] = self._state(node, str(index), layout, initial.kind)
             starts[index] = state.old
             if uniform(initial) != 0:
-                rows = tuple(size if axis == layout.axis else 1 for axis, size in enumerate(initial.shape))
-                started = self._state(node, f"{index}_started", self.batch.of_state(rows) or layout)
+                started = self._state(node, f"{index}_started", layout.of_rows())
                 (starts[index],) = self._unless_starting(started, [state.old], [initial])
         results = self.builder.apply(op, *starts)
         self.states += [state.followed_by(results[index]) for index, state in states.items()]
@@ -130,15 +143,36 @@ class Rewriter:
         self.states.append(started.followed_by(compose.full(self.builder, started.old.shape, 1.0)))
         return [compose.where(started.old > 0, carried, first) for carried, first in zip(old, initial)]
 
-    def _with_context(self, node: Node, x: Value, context: Context) -> Value:
-        """x behind the steps that came before it."""
-        shape = tuple(context.width if axis == context.axis else size for axis, size in enumerate(x.shape))
-        layout = self.batch.of_context(node.inputs[context.position], shape, context.axis)
+    def _with_context(self, node: Node, x: Value, context: Context, front: Sequence[Value] = ()) -> Value:
+        """x behind the steps that came before it. Those before the first chunk are `front`, or else zeros."""
+        layout = self._layout_of_steps(node.inputs[context.position], x, context.axis, context.width)
         state = self._state(node, "context", layout, x.kind)
-        extended = compose.concat([state.old, x], context.axis)
+        before = self._unless_first(node, state, compose.concat(front, context.axis)) if front else state.old
+        extended = compose.concat([before, x], context.axis)
         chunk = dims.substitute(context.chunk, self.blocks)
         self.states.append(state.followed_by(extended.narrow(context.axis, chunk, context.width)))
         return extended
+
+    def _running_sum(self, node: Node, sums: Value, context: Context) -> Value:
+        total = self._state(node, "sum", self._layout_of_steps(node.inputs[0], sums, context.axis, 1), sums.kind)
+        sums, last = sums + total.old, dims.substitute(context.chunk, self.blocks) - 1
+        self.states.append(total.followed_by(sums.narrow(context.axis, last, 1)))
+        return sums
+
+    def _first_steps(self, node: Node, steps: Value, axis: int) -> Value:
+        state = self._state(
+            node, "first", self._layout_of_steps(node.inputs[0], steps, axis, steps.shape[axis]), steps.kind
+        )
+        kept = self._unless_first(node, state, steps)
+        self.states.append(state.followed_by(kept))
+        return kept
+
+    def _unless_first(self, node: Node, state: "_State", first: Value) -> Value:
+        started = self._state(node, "started", state.layout.of_rows())
+        return self._unless_starting(started, [state.old], [first])[0]
+
+    def _layout_of_steps(self, source: int, x: Value, axis: int, count: Dim) -> StateLayout:
+        return self.batch.of_context(source, (*x.shape[:axis], count, *x.shape[axis + 1 :]), axis)
 
     def _state(self, node: Node, role: str, layout: StateLayout, kind: Kind = "float") -> "_State":
         shape = layout.stored_shape
@@ -152,10 +186,10 @@ class Rewriter:
 
 class _State:
     def __init__(self, port: Value, layout: StateLayout) -> None:
-        self._port, self._layout, self.old = port, layout, layout.restored(port)
+        self._port, self.layout, self.old = port, layout, layout.restored(port)
 
     def followed_by(self, new: Value) -> tuple[Value, Value]:
-        return self._port, self._layout.stored(new)
+        return self._port, self.layout.stored(new)
 
 
 def _starting_with(before: Dim, ends: Sequence[tuple[Dim, Dim]], axis: int) -> tuple[tuple[Dim, Dim], ...]:

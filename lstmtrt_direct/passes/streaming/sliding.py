@@ -1,4 +1,4 @@
-"""Describes the ops that slide along an axis: padding, slices, convolutions and pooling."""
+"""Describes the ops that slide along an axis: padding, slices, frames, running sums, convolutions and pooling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ...schema import Dim, ops
 from ...schema.base import TensorType
 from ...schema.op import Op
+from .frames import Frames
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ def window_of(op: Op, inputs: Sequence[TensorType], position: int, axis: int) ->
         return Window(before=before, context=before)
     if isinstance(op, ops.Slice) and op.axis == axis:
         return Window(reach=op.start + 1, stride=op.step)
+    if isinstance(op, Frames) and op.axis == axis:
+        return Window(reach=max(op.offsets) + 1, stride=op.hop)
+    if isinstance(op, ops.CumSum) and op.axis == axis and not op.reverse:
+        return Window(context=1)  # of its own output
     if axis < 2:
         return None
     if isinstance(op, ops.Pool):

@@ -1,6 +1,6 @@
 """Stores state batch-first, so that each stream has one row of it, wherever the model keeps its batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...schema import Dim, Graph, Value, dims
 from ...schema.dims import Shape
@@ -21,6 +21,10 @@ class StateLayout:
     @property
     def stored_shape(self) -> Shape:
         return self.rows, *(size for axis, size in enumerate(self._split) if axis != self._row_axis)
+
+    def of_rows(self) -> "StateLayout":
+        """For a flag that is broadcast over this state."""
+        return replace(self, shape=tuple(size if axis == self.axis else 1 for axis, size in enumerate(self.shape)))
 
     def stored(self, x: Value) -> Value:
         return x.reshape(*self._split).move(self._row_axis, 0)

@@ -1,6 +1,7 @@
 """Finds the axis of the inputs that a stream is cut along, and the multiple of steps that its chunks must have."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._errors import Error
@@ -42,9 +43,7 @@ def sequence_layers(graph: Graph) -> list[Node]:
 def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAxis:
     types, layers = graph.infer(Sizes()), sequence_layers(graph)
     ports = graph.inputs[: len(graph.inputs) - state_count]
-    candidates = [
-        _candidate(graph, types, port, axis) for port in ports for axis, size in enumerate(port.shape) if size != 1
-    ]
+    candidates = _candidates(graph, types, ports)
     used = [each for each in candidates if each.layers]
     first_steps = _steps(layers[0], types)
     lead = next((each for each in used if any(layer is layers[0] for layer in each.layers)), None)
@@ -58,10 +57,20 @@ def find_time_axis(graph: Graph, state_count: int, stated: int | None) -> TimeAx
         return TimeAxis(first_steps, {})
     rivals = [each for each in used if each.port is lead.port] or [lead]
     chosen = _likeliest(rivals, layers) if stated is None else _stated(rivals, stated)
-    axes = {each.port.value: each.axis for each in candidates if _goes_with(each, chosen)}
     others = [each for each in rivals if each is not chosen]
     doubt = _doubt(chosen.port, chosen.axis, others) if others and stated is None else ""
-    return TimeAxis(chosen.size, {**axes, chosen.port.value: chosen.axis}, doubt)
+    return TimeAxis(chosen.size, _cut_with(chosen, candidates), doubt)
+
+
+def time_axes_without_layers(graph: Graph, stated: int | None) -> list[TimeAxis]:
+    """Each axis of the first input that could be time, with those of the other inputs that would be cut along."""
+    types, first = graph.infer(Sizes()), graph.inputs[0]
+    candidates = _candidates(graph, types, graph.inputs)
+    leads = [each for each in candidates if each.port is first and each.size != dims.symbol("batch")]
+    leads = [each for each in leads if stated in (None, each.axis, each.axis - len(first.shape))]
+    if stated is not None and not leads:
+        raise Error(f"time_axis is {stated}, but {first.name!r} has shape {first.shape}; give an axis of several steps")
+    return [TimeAxis(lead.size, _cut_with(lead, candidates)) for lead in leads]
 
 
 def chunk_multiple(graph: Graph, time: Dim) -> int:
@@ -87,6 +96,10 @@ def chunk_multiple(graph: Graph, time: Dim) -> int:
 
 def _steps(layer: Node, types: Types) -> Dim:
     return layer.op.time_size([types[value] for value in layer.inputs]) or 0
+
+
+def _candidates(graph: Graph, types: Types, ports: Sequence[Port]) -> list[_Candidate]:
+    return [_candidate(graph, types, port, axis) for port in ports for axis, n in enumerate(port.shape) if n != 1]
 
 
 def _candidate(graph: Graph, types: Types, port: Port, axis: int) -> _Candidate:
@@ -136,6 +149,11 @@ def _stated(rivals: list[_Candidate], stated: int) -> _Candidate:
             return each
     axes = " and ".join(str(each.axis) for each in rivals)
     raise Error(f"time_axis is {stated}, but the recurrent layers run along axis {axes} of {port.name!r}")
+
+
+def _cut_with(chosen: _Candidate, candidates: list[_Candidate]) -> dict[int, int]:
+    axes = {each.port.value: each.axis for each in candidates if _goes_with(each, chosen)}
+    return {**axes, chosen.port.value: chosen.axis}
 
 
 def _goes_with(other: _Candidate, chosen: _Candidate) -> bool:

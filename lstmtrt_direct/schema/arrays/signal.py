@@ -1,5 +1,7 @@
 """Framing, overlap-add and the short-time Fourier transform. Samples are the last axis, which may be dynamic."""
 
+from functools import reduce
+
 from ..._errors import Error
 from .. import compose, dims
 from ..dims import Dim
@@ -28,12 +30,11 @@ def overlap_add(frames: Value, hop: int) -> Value:
     *front, count, size = frames.shape
     length = frames.builder.sizes.fix(size, "it is the length of overlapping frames")
     _check_framing(length, hop)
-    # Each sample looks up the frames that may hold it: the latest that has started, and those before.
-    sample = compose.arange(frames.builder, (count - 1) * hop + length).unsqueeze(1)
-    holder = sample // hop - compose.arange(frames.builder, -(-length // hop))
-    offset = sample - holder * hop
-    terms = frames.reshape(*front, count * length).take(holder * length + offset, -1)
-    return compose.where((holder > -1) & (holder < count) & (offset < length), terms, 0).reduce("sum", [-1])
+    # Frames are split into hops, and the nth hop of each is delayed by n frames. Unlike a lookup, that can be streamed.
+    hops = -(-length // hop)
+    parts = compose.pad(frames, -1, 0, hops * hop - length).reshape(*front, count, hops, hop)
+    total = reduce(Value.__add__, (compose.pad(parts.index(-2, n), -2, n, hops - 1 - n) for n in range(hops)))
+    return total.reshape(*front, (count + hops - 1) * hop).narrow(-1, 0, (count - 1) * hop + length)
 
 
 def centred(window: Value, length: int) -> Value:

@@ -14,6 +14,7 @@ from pydantic import Field
 from ....schema import Dim, Value
 from ....schema.base import TensorType
 from ....schema.dims import Shape
+from ....schema.model import ONE_STEP
 from ..context import Untranslated
 from ..dispatch import Dispatcher
 from ..size import as_python
@@ -45,7 +46,7 @@ def loop_indices(
     """
     cx, attempt = dispatch.cx, current_attempt()
     assert attempt
-    too_short = "the example has only one step" if (cx.sizes.example(count) or 0) < 2 else None
+    too_short = ONE_STEP if (cx.sizes.example(count) or 0) < 2 else None
     if why := attempt.unrolled.get(site, too_short):
         with cx.here():
             steps = cx.fix(count, f"the code loops over it, and the loop cannot be rolled: {why}")
