@@ -1,4 +1,7 @@
-"""Guards and branches on a tensor's entries."""
+"""Guards and branches on a tensor's entries.
+
+PYTEST_DONT_REWRITE: a rewritten `assert` in a model would lead the reader through all of pytest's objects.
+"""
 
 import pytest
 

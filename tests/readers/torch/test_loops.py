@@ -1,4 +1,7 @@
-"""Loops over time, which are rolled exactly or leave the axis fixed."""
+"""Loops over time, which are rolled exactly or leave the axis fixed.
+
+PYTEST_DONT_REWRITE: a rewritten `assert` in a model would lead the reader through all of pytest's objects.
+"""
 
 import random
 
