@@ -444,6 +444,36 @@ def test_a_factory_and_a_script_are_checked_too(tmp_path, monkeypatch):
             lt.read(source, X)
 
 
+def counting_layer(keras, count, scale):
+    class Counting(keras.layers.Layer):
+        def call(self, x):
+            count(self)
+            return x * scale(self)
+
+    return Counting()
+
+
+def test_a_keras_layer_that_counts_its_calls_is_refused():
+    keras = pytest.importorskip("keras")
+    layer = counting_layer(
+        keras, lambda self: setattr(self, "calls", self.calls + 1), lambda self: 1 + self.calls // 20
+    )
+    layer.calls = 0
+    model = keras.Sequential([keras.Input((3,)), layer])
+    layer.calls = 0
+    with pytest.raises(lt.Error, match="from call 20 on"):
+        lt.read(model)
+    assert layer.calls == 0
+
+
+def test_the_check_leaves_every_keras_variable_as_it_was():
+    keras, tf = pytest.importorskip("keras"), pytest.importorskip("tensorflow")
+    layer = counting_layer(keras, lambda self: [each.assign_add(1.0) for each in (self.a, self.b)], lambda self: 2)
+    layer.a, layer.b = layer.add_weight(shape=(), initializer="zeros"), tf.Variable(0.0)
+    lt.read(keras.Sequential([keras.Input((3,)), layer]))
+    assert (layer.a.numpy(), layer.b.numpy()) == (0, 0)
+
+
 @pytest.mark.parametrize("package", ["keras", "tf_keras"])
 def test_a_keras_layer_that_differs_is_named(package):
     keras = pytest.importorskip(package)

@@ -51,7 +51,12 @@ class KerasRunner(SourceRunner):
     def _predictions(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
         steps = len(calls) * max((x.shape[1] for x in calls[0] if x.ndim > 1), default=0)
         function = keras_layers.as_graph(self._model, self._outputs) if steps > _MOST_EAGER_STEPS else None
-        return [self._predict(call, function) for call in calls]
+        results, counts = [], [keras_layers.counts(self._model)]
+        for call in calls:
+            results.append(self._predict(call, function))
+            counts.append(keras_layers.counts(self._model))
+        self.changed, self.unsettled = counts[0] != counts[-1], len(calls) > 1 and counts[-2] != counts[-1]
+        return results
 
     def _outputs(self, inputs: Sequence[Any]) -> list[Any]:
         return [y for _, y in self._call.function(inputs)]
@@ -106,7 +111,7 @@ class KerasRunner(SourceRunner):
         """Afterwards the states are as they were, and so is whatever the model's own code assigns."""
         stateful = [layer for layer in self._model._flatten_layers() if getattr(layer, "stateful", False)]
         states = [state for layer in stateful for state in leaves(getattr(layer, "states", None))]
-        others = self._model.non_trainable_variables if self.may_remember else []
+        others = keras_layers.variables(self._model) if self.may_remember else []
         saved = [
             (each, to_numpy(each.numpy(), "a variable").copy())
             for each in (*states, *others)
@@ -119,7 +124,8 @@ class KerasRunner(SourceRunner):
                 yield
         finally:
             for variable, value in saved:
-                variable.assign(value)
+                if not np.array_equal(variable.numpy(), value):
+                    variable.assign(value)
 
 
 def _directions_in_output(layer: Any) -> tuple[str, ...]:

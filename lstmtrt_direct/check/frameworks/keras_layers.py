@@ -1,6 +1,7 @@
 """The layers inside a live Keras model: their precision, and the tensors between them."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,6 +46,22 @@ def significant_bits(model: Any, widened: list[Any]) -> int:
 def has_own_code(model: Any) -> bool:
     layers = model._flatten_layers()
     return not all(is_keras_own(type(each).__module__) and type(each).__name__ != "Lambda" for each in layers)
+
+
+def _own_attributes(model: Any) -> list[Any]:
+    layers = [each for each in model._flatten_layers() if not is_keras_own(type(each).__module__)]
+    return [item for layer in layers for item in vars(layer).values()]
+
+
+def variables(model: Any) -> list[Any]:
+    """Keras 3 does not list the tf.Variables that a layer holds."""
+    return [*model.variables, *(item for item in _own_attributes(model) if hasattr(item, "assign_add"))]
+
+
+def counts(model: Any) -> list[float]:
+    """The numbers that the user's layers hold, and the lengths of their collections."""
+    items = [len(item) if isinstance(item, list | dict | deque) else item for item in _own_attributes(model)]
+    return [item for item in items if type(item) in (int, float)]
 
 
 def as_graph(model: Any, run: Callable[[Any], Any]) -> Any:
