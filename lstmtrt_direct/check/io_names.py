@@ -18,6 +18,7 @@ Sides: TypeAlias = tuple[list[str], list[str]]  # the keys of the inputs and of 
 SignatureFor: TypeAlias = Callable[[Any], Signature]
 
 HOW = "write it with np.savez(path, in_0=x, out_0=y)"
+_USUAL_INPUT = re.compile(r"arr_0|(\w+_)?(x|inputs?)(_\w+)?", re.IGNORECASE)
 
 
 def sides_for(signature_for: SignatureFor, parameters: Sequence[str], arrays: Arrays) -> Sides:
@@ -36,8 +37,8 @@ def _arguments(parameters: Sequence[str], arrays: Arrays) -> list[str]:
     """The keys of the first few parameters, since the rest may be optional."""
     found = [_keys_for(name, f"in_{index}", arrays) for index, name in enumerate(parameters)]
     given = [keys[0] for keys in takewhile(lambda keys: len(keys) == 1, found)]
-    if len(arrays) == 1 and not any(found):
-        return list(arrays)
+    if not any(found) and (lone := _lone_input(arrays)):
+        return lone
     if not given or any(found[len(given) :]):
         raise Error(f"it holds {_listed(arrays)}, but forward takes {list(parameters)}; use those names, or {HOW}")
     return given
@@ -67,11 +68,17 @@ def _by_position(signature_for: SignatureFor, needs_examples: bool, arrays: Arra
 
 def _by_name(signature: Signature, arrays: Arrays) -> Sides:
     inputs = _matched(signature.user_inputs, "in", arrays)
-    if len(arrays) == len(signature.user_inputs) == 1 and not _matched(signature.user_outputs, "out", arrays):
-        inputs = list(arrays)
+    if not inputs and len(signature.user_inputs) == 1:
+        inputs = [key for key in _lone_input(arrays) if key not in _matched(signature.user_outputs, "out", arrays)]
     if len(inputs) != len(signature.user_inputs):
         raise _mismatch(signature, arrays)
     return inputs, _outputs(signature, arrays, inputs)
+
+
+def _lone_input(arrays: Arrays) -> list[str]:
+    """The only array, or the only one that is called as inputs usually are."""
+    keys = [key for key in arrays if len(arrays) == 1 or _USUAL_INPUT.fullmatch(key)]
+    return keys if len(keys) == 1 else []
 
 
 def _outputs(signature: Signature, arrays: Arrays, inputs: Sequence[str]) -> list[str]:

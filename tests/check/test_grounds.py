@@ -136,10 +136,11 @@ def test_a_port_that_clips_the_cell_of_a_pytorch_layer():
     assert [(each["kind"], each["value"]) for each in report.to_dict()["causes"]] == [("cell_clip", 0.2)]
 
 
-def test_memory_stays_under_eight_times_the_output():
-    words, ids = 10_000, torch.ones(3, 100).long()
+@pytest.mark.parametrize("head", [nn.Identity(), nn.Softmax(-1), nn.LogSoftmax(-1)], ids=str)
+def test_memory_stays_under_eight_times_the_output(head):
+    words, ids = 5000, torch.ones(3, 100).long()
     layers = nn.Embedding(words, 8), nn.LSTM(8, 8, batch_first=True), nn.Linear(8, words)
-    module = Function(lambda embed, rnn, out, ids: out(rnn(embed(ids))[0]), *layers)
+    module = Function(lambda embed, rnn, out, ids: head(out(rnn(embed(ids))[0])), *layers)
     lt.verify(module, ids[:, :2])  # imports
     tracemalloc.start()
     try:

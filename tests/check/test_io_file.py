@@ -91,13 +91,27 @@ def test_names_that_do_not_fit_the_model(tmp_path, unnamed, named, message):
         lt.verify(named_model(), io=tmp_path / "io.npz")
 
 
+@pytest.mark.parametrize(
+    "keys", [("x", "y"), ("inputs", "expected"), ("X_test", "y_pred"), ("input_0", "output_0"), ("arr_0", "total")]
+)
+def test_the_usual_names_of_a_lone_input(tmp_path, keys):
+    builder = Builder()
+    model = builder.finish([("total", builder.input("signal", "float32", [6, 2, 5]) * 2)], source="a test")
+    np.savez(tmp_path / "io.npz", **{keys[1]: 2 * X, keys[0]: X})
+    assert "given outputs: agree" in str(lt.verify(model, io=tmp_path / "io.npz"))
+    np.savez(tmp_path / "io.npz", x=X, input=X)
+    with pytest.raises(lt.Error, match="use those names"):
+        lt.verify(model, io=tmp_path / "io.npz")
+
+
 def test_a_module_is_asked_for_its_parameters(tmp_path):
     torch = pytest.importorskip("torch")
     module = torch.nn.GRU(5, 4).requires_grad_(False)
     y, h = module(torch.tensor(X), torch.tensor(H))
     np.savez(tmp_path / "named.npz", output_1=h, hx=H, output_0=y, input=X)
     np.savez(tmp_path / "unnamed.npz", X, H, y, h)
-    for name in ("named.npz", "unnamed.npz"):
+    np.savez(tmp_path / "usual.npz", x=X, **dict(zip(("out_0", "out_1"), module(torch.tensor(X)))))
+    for name in ("named.npz", "unnamed.npz", "usual.npz"):
         assert "given outputs: agree" in str(lt.verify(module, io=tmp_path / name))
     np.save(tmp_path / "x.npy", X)
     assert "the given inputs: input (6, 2, 5)" in str(lt.verify(module, io=tmp_path / "x.npy"))

@@ -26,6 +26,7 @@ _TITLES = {
     "plain_gpu": "Plain plan on the GPU and reference",
 }
 _FADED = 1000
+_MOST_DIAGNOSED = 1 << 25  # values, of which the search holds a dozen copies
 
 
 @dataclass
@@ -49,6 +50,9 @@ class Stages:
         title = f"Reference and {'source' if source else 'given outputs'}"
         comparison = Comparison("reference", "source", title, TOLERANCES["fp32"], outputs, inputs=str(trial))
         if comparison.ok:
+            return comparison
+        if sum(y.size for y in expected) > _MOST_DIAGNOSED:
+            self._note("The outputs are too large to search for a cause. Verify with fewer rows or steps to have that.")
             return comparison
         causes, effort = diagnose(trial, expected)
         only_rounding = len(causes) == 1 and causes[0].kind in rounding.KINDS

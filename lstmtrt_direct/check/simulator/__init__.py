@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..._errors import Error
-from .network import read_network
+from .network import Network, read_network
 from .schedule import schedule
-from .steps import Values, run_steps
-from .tensors import Array
+from .steps import Layer, Step, Values, run_steps
+from .tensors import Array, NetworkTensor
 
 __all__ = ["SimulatedNetwork"]
 
@@ -26,6 +26,7 @@ class SimulatedNetwork:
         self._weights_owner = network
         self._network = read_network(trt, network)
         self._steps = schedule(self._network)
+        self._last_readers = _last_readers(self._network, self._steps)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Every output by name. A bfloat16 tensor is given and returned as float32."""
@@ -37,7 +38,19 @@ class SimulatedNetwork:
         with np.errstate(all="ignore"):  # A GPU overflows in silence, and so do we.
             for each in network.inputs:
                 values[each] = each.accept(np.asarray(inputs[each.name]))
-            run_steps(self._steps, values)
+            for step in self._steps:
+                run_steps([step], values)
+                for each in filter(None, set(step.inputs)):
+                    if self._last_readers.get(each) is step:
+                        each.check_shape(values.pop(each))
         for each, value in values.items():
             each.check_shape(value)
         return {each.name: np.array(values[each], each.type.host) for each in network.outputs}
+
+
+def _last_readers(network: Network, steps: list[Step]) -> dict[NetworkTensor, Step]:
+    """The step after which a tensor can be let go. The outputs stay, and so does whatever a loop reads."""
+    outermost = {step for step in steps if isinstance(step, Layer)}
+    in_loops = (step for step in [*network.layers, *network.loops] if step not in outermost)
+    kept = {*network.outputs, *(each for step in in_loops for each in step.inputs)}
+    return {each: step for step in steps for each in step.inputs if each and each not in kept}

@@ -80,7 +80,8 @@ def _softmax(layer: Any) -> Kernel:
     axis = _one_axis(layer.axes)
 
     def softmax(x: Array) -> Any:
-        powers = np.exp(x - x.max(axis, keepdims=True))
-        return powers / powers.sum(axis, keepdims=True)
+        powers = x - x.max(axis, keepdims=True)
+        np.exp(powers, out=powers)
+        return np.divide(powers, powers.sum(axis, keepdims=True), out=powers)
 
     return softmax

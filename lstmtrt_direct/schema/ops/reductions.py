@@ -60,9 +60,16 @@ class Softmax(PlainOp):
         return inputs[0]
 
     def evaluate(self, inputs: Sequence[NDArray]) -> NDArray:
-        shifted = inputs[0] - inputs[0].max(self.axis, keepdims=True)
-        total = np.exp(shifted).sum(self.axis, keepdims=True)
-        return np.asarray(shifted - np.log(total) if self.log else np.exp(shifted) / total)
+        """In one array, since over a large vocabulary this decides the memory that verifying takes."""
+        largest = inputs[0].max(self.axis, keepdims=True)
+        y: NDArray = inputs[0] - largest
+        total = np.exp(y, out=y).sum(self.axis, keepdims=True)
+        if self.log:
+            np.subtract(inputs[0], largest, out=y)
+            y -= np.log(total)
+        else:
+            y /= total
+        return y
 
     def follow(self, inputs: Sequence[TensorType], position: int, axis: int) -> int | None:
         return None if axis == self.axis else axis
