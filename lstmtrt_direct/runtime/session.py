@@ -20,7 +20,7 @@ from .routes import Route
 from .scratch import ALIGNMENT, Call, Scratch
 from .selection import Selection
 
-_PER_THREAD_STREAM = 2  # this handle means another stream in each thread
+_PER_THREAD_STREAM = 2  # another stream in each thread, even in one that has inherited an ended thread's id
 
 
 class CarriedState(Protocol):
@@ -51,7 +51,7 @@ class Session:
         ]
         self._widens_outputs = any(self.dtypes[port.name] != port.dtype for port in self._user_outputs)
         self._call, self._captured_calls = Call(), list[Call]()
-        self._last_stream: object = None
+        self._last_stream: int | None = None
         self._pinned = [Scratch(cuda.PinnedMemory) for _ in self.dtypes]
         self._staged = [Scratch() for _ in self.dtypes]
         self._record = cuda.driver().cuEventRecord
@@ -110,12 +110,11 @@ class Session:
                 raise Error("a CUDA graph cannot hold an input from the host; give every input as a CUDA tensor")
             self._captured_calls.append(Call(stream, is_captured=True))
             return self._captured_calls[-1]
-        identity = (stream, threading.get_ident()) if stream == _PER_THREAD_STREAM else stream
         if uses_pinned:
             cuda.checked(cuda.driver().cuEventSynchronize(self._finished.handle))
-        elif identity != self._last_stream:
+        elif stream != self._last_stream or stream == _PER_THREAD_STREAM:
             cuda.checked(cuda.driver().cuStreamWaitEvent(stream, self._finished.handle, 0))
-        self._last_stream, self._call.stream = identity, stream
+        self._last_stream = self._call.stream = stream
         return self._call
 
     def _launch(

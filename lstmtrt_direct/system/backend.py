@@ -237,6 +237,7 @@ class Backend:
     # Execution contexts. Their workspace is ours, so that the plans of an engine share one, sized for the call.
 
     def create_runtime_config(self, engine: Any, *, specialises: bool) -> Any:
+        """RTX's notes ask for REQUIRE_USER_ALLOCATION under capture, but with it every enqueue of 1.5 fails."""
         config = engine.create_runtime_config()
         config.set_execution_context_allocation_strategy(self.trt.ExecutionContextAllocationStrategy.USER_MANAGED)
         if not specialises:

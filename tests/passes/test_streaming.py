@@ -7,7 +7,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.passes.streaming import with_state
-from lstmtrt_direct.schema import Builder, compose, dims, ops
+from lstmtrt_direct.schema import Builder, arrays, compose, dims, ops
 from tests.models import random_cell, stack_model
 from tests.support import RUNNERS, as_tuple, assert_matches, make_runner
 
@@ -266,6 +266,20 @@ def test_the_first_steps_are_kept_unless_the_length_is_fixed():
 def test_padding_is_refused_where_time_cannot_be_told():
     with pytest.raises(lt.Error, match="Convolve pads an axis that may be time"):
         with_state(model_of(STREAMABLE["causal_convolutions"], 1))
+
+
+def test_a_single_frame_behind_padding_is_refused():
+    def framed(p):
+        return p.layer(arrays.frame(compose.pad(p.x, 1, 4, 0), 8, 4, axis=1).reduce("sum", [2]))
+
+    with pytest.raises(lt.Error, match="Pad pads the front of a call's only frame"):
+        with_state(model_of(framed, 4))
+
+
+def test_without_a_recurrent_layer_time_is_the_axis_of_the_causal_convolutions():
+    assert with_state(model_of(STREAMABLE["without_a_recurrent_layer"], "samples")).open_axes == ("batch", "time")
+    with pytest.raises(lt.Error, match="Convolve looks ahead"):
+        with_state(model_of(lambda p: p.convolved(p.x, (1, 1)), "time"))
 
 
 def test_a_model_without_a_sequence_is_refused():

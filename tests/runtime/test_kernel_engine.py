@@ -218,11 +218,10 @@ def test_a_capture_refuses_an_input_from_the_host(mock):
 def test_each_threads_own_default_stream_waits_for_the_others(mock):
     engine, x = lt.build_engine(stack_model()), mock.library.array(draw(2, 3, 5))
     mock.library.stream = 2
-    engine(x), engine(x)
-    assert len(mock.calls("cuStreamWaitEvent")) == 1
-    (thread := threading.Thread(target=engine, args=(x,))).start()
-    thread.join()
-    assert len(mock.calls("cuStreamWaitEvent")) == 2
+    for _ in range(3):  # a new thread tends to get the id of the last that ended
+        (thread := threading.Thread(target=engine, args=(x,))).start()
+        thread.join()
+    assert len(mock.calls("cuStreamWaitEvent")) == 3
 
 
 def test_an_engine_in_a_cycle_waits_for_its_last_call_before_it_frees_anything(mock):

@@ -100,13 +100,13 @@ def test_a_bad_call_changes_no_state(engine, ids, rows, message):
     np.testing.assert_array_equal(pool.state, before)
 
 
-@pytest.mark.parametrize("on", RUNNERS[1:])
-def test_a_call_that_overflows_changes_no_state(on):
+@pytest.mark.parametrize("build", [lt.simulate, lt.build_engine])
+def test_a_call_that_overflows_changes_no_state(build, device):
     builder = Builder()
     x = builder.input("x", "float32", ["batch", 1, 5])
     h = compose.recurrent(random_cell(np.random.default_rng(0), "gru", 5, 7), x.swap(0, 1))[1]
     model = builder.finish([("y", h + (x.index(1, 0) @ np.ones((5, 7))) * 1e34)], source="test")
-    pool = make_runner(on, model, shapes={"batch": 2}, streaming=True, precision="fp16").pool(2)
+    pool = build(model, shapes={"batch": 2}, streaming=True, precision="fp16").pool(2)
     pool([0, 1], X[:2, :1])
     before = pool.state
     with pytest.raises(lt.Error, match="65504"), np.errstate(all="ignore"):

@@ -18,6 +18,8 @@ from .sliding import Window
 from .time_axis import TimeAxis, sequence_layers
 
 _KEEP_ENTRIES = (ops.Reshape, ops.Transpose, ops.Cast)
+_WITHOUT_STREAMING = "Build without streaming, or from the part of the model before it"
+_DYNAMIC_TIME = "Leave the source's time axis dynamic, and give the chunk's length in shapes"
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,9 @@ def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: Time
     return _Checker(graph, carried, time).run()
 
 
-def refusal(node: Node, fault: str) -> Unsupported:
+def refusal(node: Node, fault: str, remedy: str = _WITHOUT_STREAMING) -> Unsupported:
     return Unsupported(
-        f"{node.place}: {type(node.op).__name__} {fault}, so chunks would not give the whole sequence's result. "
-        "Build without streaming, or from the part of the model before it"
+        f"{node.place}: {type(node.op).__name__} {fault}, so chunks would not give the whole sequence's result. {remedy}"
     )
 
 
@@ -94,6 +95,10 @@ class _Checker:
         if isinstance(op, ops.Recurrent | ops.Scan) and sequences and self.types[sequences[0]].shape[0] == 1:
             self._remember_state(node, op)
         self._refuse_padded_ones(node, but=None)
+        if isinstance(op, ops.Gather | Frames) and (padding := self.makers.get(node.inputs[0])):
+            pad = padding.op
+            if isinstance(pad, ops.Pad) and (pad.axis, pad.after) == (op.axis, 0):
+                raise refusal(padding, "pads the front of a call's only frame, whose hop is not known", _DYNAMIC_TIME)
 
     def _refuse_padded_ones(self, node: Node, but: int | None) -> None:
         op, shape = node.op, self.types[node.inputs[0]].shape if node.inputs else ()
@@ -102,7 +107,7 @@ class _Checker:
         if isinstance(op, ops.ConvolveTransposed):
             padded = [axis for axis in range(2, len(shape)) if op.kernel.shape[axis] > op.strides[axis - 2]]
         if any(shape[axis] == 1 and axis != but for axis in padded):
-            raise refusal(node, "pads an axis that may be time, which the source fixes at one step")
+            raise refusal(node, "pads an axis that may be time, which the source fixes at one step", _DYNAMIC_TIME)
 
     def _is_within_frames(self, node: Node) -> bool:
         """Whether the steps lie in a layer's batch, as when it runs across the frequency bands of each frame."""

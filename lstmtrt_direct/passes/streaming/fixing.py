@@ -29,9 +29,9 @@ def with_one_time(model: Model, time: Dim, sequence: int) -> Model:
         for axis, size in enumerate(port.shape)
         if size != time and str(size).rpartition("_")[2] == "time"
     }
-    if not names or not set(names.values()).isdisjoint(model.open_axes):
+    if not set(names.values()).isdisjoint(model.open_axes):
         return model
-    if "time" in names and not isinstance(time, int):
+    if ("time" in names or "time" not in model.open_axes) and not isinstance(time, int):
         names[str(time)] = "time"
     return _renamed(model, names)
 
