@@ -78,7 +78,7 @@ def test_pooled_values(name, arguments):
         lambda x: [each.float() for each in (x.round().half(), x.round().bfloat16(), (x * 9).char(), (x * 9).short())],
         lambda x: x.new_empty(2, 3).fill_(1) + torch.empty(3).fill_(2) * x.new_tensor([1, 2, 3]) + x[:, 0, :3],
         lambda x: (x * 2).requires_grad_(False) + torch.scalar_tensor(2) * x.nelement() * x.ndimension(),
-        lambda x: ((z := torch.view_as_complex(x.view(2, 4, 3, 2)).conj()).real, z.imag, z.angle()),
+        lambda x: ((z := torch.view_as_complex(x.view(2, 4, 3, 2)).conj()).real, z.imag * 1, z.angle()),
         lambda x: torch.complex(x, x.flip(1)).abs(),
     ],
 )
