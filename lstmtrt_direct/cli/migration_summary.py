@@ -77,10 +77,18 @@ def _result(outcome: Outcome) -> str:
 def _account(outcome: Outcome) -> str:
     """The verdict, and below it all that limits what the verdict means."""
     notes = [
-        *([("Compared with", outcome.compared_with)] if outcome.compared_with else []),
-        *(("Note", each) for each in outcome.changes if re.search(r"\b(was cut|left out|is partial)\b", each)),
+        ("Takes", ", ".join(outcome.inputs)),
+        ("Gives", ", ".join(outcome.outputs)),
+        ("Compared with", outcome.compared_with or ""),
+        *(
+            ("Note", each)
+            for each in outcome.changes
+            if re.search(r"\b(was cut|left out|is partial|turned off|cannot be freed)\b", each)
+        ),
         *(("Assumed", each) for each in outcome.assumptions),
         *(("Unused", each) for each in outcome.unused),
     ]
-    lines = (f"{kind}: {note[:_MAX_NOTE_LENGTH]}{'...' * (len(note) > _MAX_NOTE_LENGTH)}" for kind, note in notes)
+    lines = (
+        f"{kind}: {note[:_MAX_NOTE_LENGTH]}{'...' * (len(note) > _MAX_NOTE_LENGTH)}" for kind, note in notes if note
+    )
     return "\n".join([outcome.detail, *lines])

@@ -133,13 +133,13 @@ class Model(Frozen, metaclass=_ListsPublicMembers):
         return self
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(_described, ports)) for ports in (self.inputs, self.output_ports()))
+        inputs, outputs = (", ".join(map(described, ports)) for ports in (self.inputs, self.output_ports()))
         return f"<Model ({inputs}) -> ({outputs})>"
 
     __str__ = __repr__
 
 
-def _described(port: Port) -> str:
+def described(port: Port) -> str:
     """A size that has been through many layers is too long to read, and is shown as f(time)."""
     sizes = [
         str(size) if len(str(size)) <= _MAX_SIZE_TEXT else f"f({', '.join(sorted(dims.names(size)))})"

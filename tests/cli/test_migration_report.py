@@ -34,6 +34,7 @@ def test_a_checkpoint_without_its_graph_is_partial(lstmtrt):
     assert model["compared_with"].startswith("only the float64 reference: a checkpoint with no graph")
     shown = lstmtrt("migrate found").out
     assert all(words in shown for words in ("skipped (partial)", "Compared with: only", "Assumed: ", "dense/kernel"))
+    assert f"Takes: {model['inputs'][0]}" in shown
 
 
 def test_a_project_is_migrated_by_following_the_messages(lstmtrt):
@@ -45,9 +46,10 @@ def test_a_project_is_migrated_by_following_the_messages(lstmtrt):
     Path(re.search(r"settings go in (.*?), as in", model["detail"])[1]).write_text("facts = { max_length = 3 }")
     (model,) = lstmtrt("migrate found --json --shape batch=2 --shape time=3").data["models"]
     assert re.fullmatch(r"TensorFlow 2\S+ on the CPU", model["compared_with"])
+    assert model["outputs"] == ["ids: int32[batch, 3]", "lengths: int32[batch]"]
     assert any("cut behind its IteratorGetNext" in each for each in model["changes"])
-    task = list_models(Path("found"), Path("engines"), {"shapes": {"batch": 2, "time": 3}}).tasks["found"]
-    order = Order(task, Slot(Path("engines"), "found"), force=False)
+    task = list_models(Path("found"), Path("engines"), {"shapes": {"batch": 2, "time": 3}}).tasks["model"]
+    order = Order(task, Slot(Path("engines"), "model"), force=False)
     assert order.finished_before().status == "skipped"
     Path("found/data/vocab.txt").write_text("other\nwords\n")
     assert order.finished_before() is None

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..._errors import Error, located
 from ...check.report.findings import Findings
 from ...readers.partial import is_partial
+from ...schema.model import described
 from ..loaded_model import Built, LoadedModel, Stage
 from ..task import Task
 from .outcome import Outcome
@@ -64,7 +65,9 @@ def _run_translations(script: Path) -> None:
 
 def _further_files(loaded: LoadedModel) -> list[str]:
     """Those that only reading finds, such as a graph's vocabulary."""
-    known = {os.path.abspath(path) for path in (*source_files(Path(loaded.task.source)), loaded.task.io or "")}
+    known = {
+        os.path.abspath(path) for path in (*map(str, source_files(Path(loaded.task.source))), loaded.task.io or "")
+    }
     return [path for path in loaded.model.source_files if path not in known and os.path.isfile(path)]
 
 
@@ -82,6 +85,8 @@ def _outcome(loaded: LoadedModel, built: Built, plan: Path, heard: list[str]) ->
         tensorrt=built.info.tensorrt,
         detail="Not verified" if report is None else _verdict(report._findings),
         partial=partial,
+        inputs=tuple(map(described, loaded.model.inputs)),
+        outputs=tuple(map(described, loaded.model.output_ports())),
         compared_with="nothing, since verifying is off"
         if report is None
         else _compared_with(report._findings, loaded.task),

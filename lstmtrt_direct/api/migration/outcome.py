@@ -16,6 +16,8 @@ class Outcome(Frozen):
     seconds: float = 0.0
     detail: str = ""  # the verdict, or what went wrong
     partial: bool = False  # stays true when the model is skipped
+    inputs: tuple[str, ...] = ()  # each with its type and shape
+    outputs: tuple[str, ...] = ()
     compared_with: str | None = None
     assumptions: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
