@@ -128,6 +128,11 @@ class Sizes:
             if isinstance(unknown, Symbolic) and unknown.name and (isinstance(value, int) or value.name):
                 self._assign(unknown.name, value, reason)
                 return True
+        if isinstance(gap := a - b, Symbolic) and len(names := sorted(dims.names(gap))) == 2:
+            first, second = map(dims.symbol, names)
+            factor = dims.substitute(gap, {names[0]: 1, names[1]: 0})
+            if gap == factor * (first - second):  # as in 3 * rows == 3 * batch
+                return self._solve(*((first, second) if names[0] in dims.names(a) else (second, first)), reason)
         if (isinstance(a, int) or isinstance(b, int)) and len(dims.names(a, b)) == 1 and self.example(a - b) == 0:
             # min(time, 2) == 2 holds for every later size too, so it is a condition rather than a solution.
             (name,) = dims.names(a, b)

@@ -9,7 +9,7 @@ from ..._errors import Error, located, reporting_bugs
 from ...schema import Model
 from ..formats import Format
 from ..request import Request
-from .candidates import input_candidates, output_candidates
+from .candidates import input_candidates
 from .cells.recognise import CELL_KINDS
 from .control_flow import CONTROL_FLOW_OPS
 from .declared import describe, shape_of
@@ -23,6 +23,7 @@ from .graph import TfGraph
 from .graphless.model import read_variables
 from .ops import TRANSLATORS
 from .ports import computed_shapes
+from .predictions import output_candidates
 from .reading import Reading
 from .text.ends import before_back_end
 from .translation import read_graph
@@ -41,7 +42,7 @@ def read_file(path: Path, file_format: Format, request: Request) -> Model:
             graph, variables = open_graph(path, request, cleanup)
             try:
                 with reporting_bugs("a TensorFlow graph", "TensorFlow"):
-                    model = read_graph(graph, variables, request)
+                    model = read_graph(graph, variables, request).model
             except RecursionError:
                 raise Error("the graph's loops are stacked or nested too deeply to be read") from None
             read = (files.graph, *variables.files, *map(Path, model.source_files))

@@ -179,7 +179,8 @@ class _Rewriter:
         return tuple((self._graph[each].input(1), each.port) for each in path if self._graph[each].op == "Switch")
 
     def _later(self, name: str) -> set[str]:
-        found, pending = set(), [name]
+        found: set[str] = set()
+        pending = [name]
         while pending:
             new = set(self._followers[pending.pop()]) - found
             found |= new

@@ -1,7 +1,7 @@
 """The tensors that look like a graph's inputs and outputs, with training and saving left out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .declared import shape_of
 from .graph import (
@@ -20,7 +20,7 @@ from .text.ends import behind_front_end, is_numeric, is_translated
 
 _TRAINING_OP = re.compile(
     r"(Resource)?(Sparse)?Apply.*|(Resource)?Scatter(Add|Sub|Update)|Assign.*|.*Summary.*|.*CrossEntropy.*|L2Loss|"
-    r"CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
+    r".*CandidateSampler|CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
 )
 _SIDE_EFFECTS = ("TensorArray", "Switch", "Enter", "LoopCond")
 _LOWERED_EXIT = re.compile(r".*/exit/_\d+")
@@ -37,8 +37,8 @@ def sources_among(graph: TfGraph, tensors: Iterable[TensorRef]) -> list[TensorRe
     )
 
 
-def output_candidates(graph: TfGraph) -> list[TensorRef]:
-    """The last tensors of the forward pass: they depend on a layer, and on no labels."""
+def forward_pass(graph: TfGraph) -> set[str]:
+    """The nodes that depend on a layer, and on no labels."""
     training = graph.downstream(
         node.name for node in graph.nodes.values() if _TRAINING_OP.fullmatch(node.op) or is_gradient(node)
     )
@@ -47,26 +47,32 @@ def output_candidates(graph: TfGraph) -> list[TensorRef]:
         for node in graph.nodes.values()
         if LAYER_OPS.fullmatch(node.op) and node.name not in training
     ]
-    features = {each.node for each in graph.upstream(layers, entry_inputs)}
+    features = set(graph.upstream(layers, entry_inputs))
     if is_training_graph(graph):
-        labels = (node.name for node in graph.nodes.values() if node.op in SOURCES and node.name not in features)
-        training |= graph.downstream(labels, lambda node: node.op not in SHAPE_OPS and node.name not in features)
+        names = {each.node for each in features}
+        labels = (node.name for node in graph.nodes.values() if _reads_labels(graph, node, features))
+        training |= graph.downstream(
+            set(labels) - names, lambda node: node.op not in SHAPE_OPS and node.name not in names
+        )
     data = [node.name for node in graph.nodes.values() if node.op in SOURCES]
     from_data = graph.downstream(data, reads_entries)
-    forward = (
-        graph.downstream([each.node for each in layers if each.node in from_data] or data, reads_entries) - training
-    )
+    return graph.downstream([each.node for each in layers if each.node in from_data] or data, reads_entries) - training
+
+
+def _reads_labels(graph: TfGraph, node: TfNode, features: Collection[TensorRef]) -> bool:
+    """An iterator gives labels and features from one op."""
+    return any(graph[each].op in SOURCES and each not in features for each in entry_inputs(node))
+
+
+def last_tensors(graph: TfGraph, forward: set[str]) -> list[TensorRef]:
+    """Those of the forward pass that nothing else in it reads."""
     enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
-    forward -= graph.downstream(enters, lambda node: node.op != "Exit")
+    outside = forward - graph.downstream(enters, lambda node: node.op != "Exit")
     last = [
         node
         for node in graph.nodes.values()
-        if node.name in forward and not node.op.startswith(_SIDE_EFFECTS)
-        if not any(
-            each.name in forward or each.op == "Enter"
-            for each in graph.consumers[node.name]
-            if each.name not in training
-        )
+        if node.name in outside and not node.op.startswith(_SIDE_EFFECTS)
+        if not any(each.name in forward for each in graph.consumers[node.name])
     ]
     found = dict.fromkeys(_unflattened(graph, node) for node in _without_loose_ends(graph, last))
     renamed = {graph[each].input(0) for each in found if graph[each].op == "Identity"}

@@ -71,9 +71,9 @@ def is_loop_merge(graph: TfGraph, node: TfNode) -> bool:
 
 def branches(graph: TfGraph, merge: TfNode) -> tuple[TensorRef, TensorRef, TensorRef]:
     """The predicate of a conditional, its result when that is false, and its result when it is true."""
-    guards = [_guard(graph, tensor) for tensor in merge.inputs]
+    guards = [guard for tensor in merge.inputs if (guard := guard_of(graph, tensor))]
     predicates = {graph.behind(predicate).name for predicate, _ in guards}
-    if sorted(side for _, side in guards) != [0, 1] or len(predicates) != 1:
+    if sorted(side for _, side in guards) != [0, 1] or len(predicates) != 1 or len(merge.inputs) != 2:
         raise Error(f"{merge.name!r} does not join the two branches of one tf.cond")
     results = {side: tensor for (_, side), tensor in zip(guards, merge.inputs)}
     return guards[0][0], results[0], results[1]
@@ -83,8 +83,8 @@ def scope_of(name: str) -> str:
     return name.rpartition("/")[0] or name
 
 
-def _guard(graph: TfGraph, tensor: TensorRef) -> tuple[TensorRef, int]:
-    """The predicate and the side of the innermost conditional that a tensor is made in."""
+def guard_of(graph: TfGraph, tensor: TensorRef) -> tuple[TensorRef, int] | None:
+    """The predicate and the side of the innermost conditional that a tensor is made in, if there is one."""
     nested = 0  # conditionals that the walk has entered through their Merge, and must leave through their Switch
     for _ in graph.nodes:
         node = graph[tensor]
@@ -100,7 +100,7 @@ def _guard(graph: TfGraph, tensor: TensorRef) -> tuple[TensorRef, int]:
             tensor = _guarded_input(graph, node)
         else:
             break
-    raise Error(f"{tensor.node!r} is in no branch of a tf.cond, but a Merge op reads it")
+    return None
 
 
 def _guarded_input(graph: TfGraph, node: TfNode) -> TensorRef:

@@ -1,6 +1,6 @@
 """Decides where a graph is cut: at the tensors that the user names, or else where its numbers begin and end."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,11 @@ from ..request import Request
 from .assignments import StateVariable, without_assignments
 from .candidates import sources_among
 from .decoding.teacher import Teacher
+from .defaults import Defaults
 from .facts import GraphFacts
 from .feeds import feeds_of, keeping_everything
 from .graph import TensorRef, TfGraph, all_inputs
-from .outputs import Named, outputs_of
+from .outputs import Assumption, Named, outputs_of
 from .text.constants import Constants
 from .text.ends import behind_front_end, is_numeric, shape_lenders, where_cut
 from .text.folding import folded
@@ -27,22 +28,28 @@ class Endpoints:
     feeds: dict[TensorRef, NDArray]  # with the numbers that are made from constant strings
     teacher: Teacher | None
     states: list[StateVariable]
+    named: list[TensorRef]  # the inputs that the user chose
     needed: list[TensorRef]  # all that the outputs may depend on, short of the inputs and the feeds
     texts: list[TensorRef]  # strings of which only the shape is read
+    defaults: Defaults
     notes: list[str]
-    assumed_bucket: tuple[int, str] | None
+    assumptions: list[Assumption]
     vocabularies: list[Path]
 
 
-def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts, *, for_a_hint: bool = False) -> Endpoints:
+def endpoints_of(
+    graph: TfGraph, request: Request, facts: GraphFacts, defaults: Defaults, *, for_a_hint: bool = False
+) -> Endpoints:
     """For a hint, the named inputs are completed, and the graph is cut behind every early op with no translation."""
-    signature, feeds = graph.signature, feeds_of(graph, facts)
+    signature, feeds = graph.signature, feeds_of(graph, facts) | defaults.switches | defaults.dropout
     named = [graph.tensor(name, signature.inputs if signature else None) for name in request.inputs or ()]
     if repeated := [each for each in named if each in feeds or named.count(each) > 1]:
         raise Error(f"{str(repeated[0])!r} is named twice among the inputs and the feeds")
-    offered = named or ([each for each in signature.inputs.values() if each not in feeds] if signature else [])
+    served = signature.inputs.values() if signature else ()
+    offered = named or [each for each in served if each not in feeds and each not in defaults.sizes]
     cuts = {*(each for each in offered if is_numeric(graph, each)), *feeds}
     outputs = outputs_of(graph, request, facts, cuts, feeds.keys())
+    cuts |= {*defaults.sizes}
     teacher, notes = outputs.teacher, list(outputs.notes)
     # Nobody decodes with the dropout that a training graph has.
     without_dropout = keeping_everything(graph) if teacher and facts.dropout is None else {}
@@ -68,7 +75,8 @@ def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts, *, for_a_h
     cuts |= feeds.keys()
 
     reached = reach(())
-    found = {*sources_among(graph, reached), *(each for each in reached if each in cuts)} - {*feeds, *texts}
+    found = {*sources_among(graph, reached), *(each for each in reached if each in cuts)}
+    found -= {*feeds, *texts, *defaults.sizes}
     in_order = sorted(found, key=lambda each: (graph[each].position, each))
     inputs = named if named and not for_a_hint else [each for each in in_order if is_numeric(graph, each)]
     if not inputs:
@@ -83,9 +91,19 @@ def endpoints_of(graph: TfGraph, request: Request, facts: GraphFacts, *, for_a_h
         feeds={tensor: value for tensor, value in feeds.items() if value.dtype != object},
         teacher=teacher,
         states=states,
+        named=named,
         needed=[each for each in reached if each not in cuts],
         texts=texts,
+        defaults=defaults,
         notes=[*notes, *constants.notes],
-        assumed_bucket=outputs.assumed_bucket,
+        assumptions=[*outputs.assumptions, *_assumed(defaults)],
         vocabularies=constants.files,
     )
+
+
+def _assumed(defaults: Defaults) -> Iterator[Assumption]:
+    if defaults.switches:
+        values = {str(tensor): value.item() for tensor, value in sorted(defaults.switches.items())}
+        yield "feeds", values, "the graph does not record what inference feeds to the switches of its training"
+    if defaults.dropout:
+        yield "dropout", False, "this is a training graph, whose dropout is on"

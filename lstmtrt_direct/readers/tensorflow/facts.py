@@ -14,7 +14,8 @@ DECODING_FACTS = ("start_token", "end_token", "max_length", "beam_width", "lengt
 class GraphFacts(Facts):
     signature: str | None = None  # of a SavedModel that has several
     feeds: dict[str, Any] | None = None
-    dropout: bool | None = None  # left out, it is off only where a training graph is made to decode
+    dropout: bool | None = None  # left out, it is off in a training graph
+    moving_averages: bool | None = None  # whether batch normalisation that was saved in training mode uses them
     stateful: bool | None = None  # whether each call also runs the ops that store state, where no output waits for them
     zero_state: bool = False
     # A graph records these, so they are only checked.

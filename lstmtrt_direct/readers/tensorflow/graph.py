@@ -145,6 +145,21 @@ class TfGraph:
                 found += new
         return found
 
+    def in_order(self) -> list[TfNode]:
+        """Each node after its inputs, but for the edges that close loops. A file's own order is not quite that."""
+        done: dict[str, TfNode] = {}
+        begun: set[str] = set()
+        for first in self.nodes.values():
+            path = [first]
+            while path:
+                begun.add((node := path[-1]).name)
+                earlier = (self[each] for each in node.inputs if each.node not in begun)
+                if waiting := next((each for each in earlier if each.op != "NextIteration"), None):
+                    path.append(waiting)
+                else:
+                    done.setdefault(node.name, path.pop())
+        return list(done.values())
+
     def downstream(self, names: Iterable[str], passes: Callable[[TfNode], bool] = lambda node: True) -> set[str]:
         """The nodes, and all that read them by way of nodes that pass."""
         found = set(names)

@@ -42,7 +42,7 @@ def explained(
 
 def _other_inputs(graph: TfGraph, tried: Endpoints, request: Request, facts: GraphFacts, read: Reader) -> str | None:
     try:
-        cut = endpoints_of(graph, request, facts, for_a_hint=True)
+        cut = endpoints_of(graph, request, facts, tried.defaults, for_a_hint=True)
     except Error:
         return None
     if set(cut.inputs) == set(tried.inputs):

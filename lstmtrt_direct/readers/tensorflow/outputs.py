@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..._errors import Error
 from ..request import Request
-from .candidates import is_training_graph, output_candidates
+from .candidates import forward_pass, is_training_graph, last_tensors
 from .declared import describe
 from .decoding.layout import Decoder, Kind, decoders
 from .decoding.outputs import named_outputs
@@ -14,10 +14,12 @@ from .decoding.teacher import OUTPUTS, Teacher
 from .decoding.unrolled.teacher import buckets_of, chosen_bucket, described, has_unrolled_decoder
 from .facts import GraphFacts
 from .graph import TensorRef, TfGraph
+from .predictions import best_copy, output_candidates, predictions
 from .text.ends import before_back_end
 
 _DECODED = ("ids", "lengths")
 Named = list[tuple[str, TensorRef | None]]  # with no tensor, it is an output of the teacher's decoder
+Assumption = tuple[str, object, str]  # a fact, its value, and why it is in doubt
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Outputs:
     named: Named
     teacher: Teacher | None = None
     notes: list[str] = field(default_factory=list)
-    assumed_bucket: tuple[int, str] | None = None  # and why it was in doubt
+    assumptions: list[Assumption] = field(default_factory=list)
 
 
 def outputs_of(
@@ -39,11 +41,11 @@ def outputs_of(
         return _numeric(graph, _of_decoder(graph, names, named_outputs(graph, decoder)))
     if is_asked_for and (names or facts.start_token is not None) and (buckets := buckets_of(graph, cuts, fed)):
         number = chosen_bucket(buckets, facts.bucket, len(request.inputs or request.examples or ()))
-        doubt = (len(buckets) - 1, f"the graph has a model for each bucket ({described(buckets)})")
+        doubt = ("bucket", len(buckets) - 1, f"the graph has a model for each bucket ({described(buckets)})")
         teacher = buckets[-1 if number is None else number].teacher(graph)
-        return Outputs(_of_decoder(graph, names, _searched(facts)), teacher, [], doubt if number is None else None)
-    tensors = [graph.tensor(name, keys) for name in names or keys] or _inferred_outputs(graph)
-    return _numeric(graph, [(str(tensor), tensor) for tensor in tensors])
+        return Outputs(_of_decoder(graph, names, _searched(facts)), teacher, [], [doubt] if number is None else [])
+    tensors, notes = ([graph.tensor(name, keys) for name in names or keys], []) if names or keys else _inferred(graph)
+    return _numeric(graph, [(str(tensor), tensor) for tensor in tensors], notes)
 
 
 def _asks_for_decoder(graph: TfGraph, names: Sequence[str] | None, facts: GraphFacts) -> bool:
@@ -66,10 +68,10 @@ def _of_decoder(graph: TfGraph, names: Sequence[str] | None, own: Mapping[str, T
     return [(name, own[name] if name in own else graph.tensor(name, keys)) for name in names]
 
 
-def _numeric(graph: TfGraph, named: Named) -> Outputs:
+def _numeric(graph: TfGraph, named: Named, notes: Sequence[str] = ()) -> Outputs:
     """With the numbers that it is made from in the place of each string."""
     kept: Named = []
-    notes = []
+    notes = list(notes)
     for name, tensor in named:
         if tensor is None or (numbers := before_back_end(graph, tensor)) == [tensor]:
             kept.append((name, tensor))
@@ -105,19 +107,26 @@ def _chosen_decoder(graph: TfGraph, facts: GraphFacts) -> Decoder | None:
     return chosen[0] if chosen else None
 
 
-def _inferred_outputs(graph: TfGraph) -> list[TensorRef]:
-    """The only candidate, all those of a frozen graph, or all if each was given a name by tf.identity."""
-    candidates = output_candidates(graph)
-    are_named = all(graph[each].op == "Identity" for each in candidates)
-    if candidates and (len(candidates) == 1 or are_named or _is_pruned(graph)):
-        return candidates
+def _inferred(graph: TfGraph) -> tuple[list[TensorRef], list[str]]:
+    """The outputs that leave no doubt, and notes on them."""
+    forward = forward_pass(graph)
+    last, predicted = last_tensors(graph, forward), predictions(graph, forward)
+    are_named = all(graph[each].op == "Identity" for each in last)
+    is_alone = len(last) == 1 and (not predicted or last[0] in predicted[0] or not is_training_graph(graph))
+    if last and (is_alone or are_named or _is_pruned(graph)):
+        return last, []
+    if len(predicted) == 1 and (is_training_graph(graph) or {*last} <= {*predicted[0]}):
+        return predicted[0], []
+    if len(predicted) > 1 and (chosen := best_copy(graph, predicted)):
+        others = ", ".join(str(tensors[0]) for tensors in predicted if tensors is not chosen)
+        return chosen, [f"the graph holds several copies of the model, and those that give {others} were left out"]
     if has_unrolled_decoder(graph):
         raise Error(
             "this graph has an unrolled decoder, as tf.contrib.legacy_seq2seq writes it, which does not record how to "
             "decode. State start_token, end_token as facts, and beam_width for a beam search. To translate its steps "
             "as they are, name their tensors with outputs=[...] or --output"
         )
-    raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, candidates)}")
+    raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, output_candidates(graph))}")
 
 
 def _choose_among(graph: TfGraph, tensors: Collection[TensorRef]) -> str:

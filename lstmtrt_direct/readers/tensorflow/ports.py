@@ -13,6 +13,8 @@ from .reading import Reading
 from .scope import Scope, missing_input
 from .text.ends import picks_hash_bucket
 
+SizeSources = dict[TensorRef, tuple[int, int]]  # a placeholder -> the position of an input, and one of its axes
+
 
 def declare_input(reading: Reading, tensor: TensorRef, example: NDArray | None, *, is_checked: bool) -> Value:
     """Without `is_checked`, the example gives at most the type and the rank."""
@@ -38,6 +40,30 @@ def declare_input(reading: Reading, tensor: TensorRef, example: NDArray | None, 
         return reading.builder.input(str(tensor), dtype, axes, example.shape)
     reading.builder.sizes.examples |= {axis: size for axis, size in zip(axes, shape) if isinstance(axis, str) and size}
     return reading.builder.input(str(tensor), dtype, axes)
+
+
+def declare_sizes(reading: Reading, tensors: Iterable[TensorRef]) -> dict[TensorRef, Dim]:
+    """Placeholders such as a batch size get names, which the ops that use them must tie to the inputs' axes."""
+    sizes = {tensor: reading.scratch() for tensor in tensors}
+    for tensor, size in sizes.items():
+        reading.given[tensor] = reading.builder.operand(size).reshape(*[1] * len(shape_of(reading.graph, tensor) or ()))
+    return sizes
+
+
+def size_source(tensor: TensorRef, size: Dim, inputs: Sequence[Value]) -> tuple[int, int]:
+    builder = inputs[0].builder
+    size = builder.sizes.resolve(size)
+    for position, value in enumerate(inputs):
+        if size in value.shape:
+            axis = value.shape.index(size)
+            builder.note(
+                "changed", f"{tensor} was left out, since it must be the size of axis {axis} of input {position}"
+            )
+            return position, axis
+    raise Unsupported(
+        f"{tensor} gives a size that does not follow from the inputs' shapes, and an engine's shapes may depend on "
+        f"shapes only. Give it a value, as in feeds={{{str(tensor)!r}: 1}}"
+    )
 
 
 def declare_absent(reading: Reading, tensors: Iterable[TensorRef]) -> None:

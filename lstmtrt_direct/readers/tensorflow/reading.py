@@ -33,14 +33,14 @@ class Reading:
 
     def unknown(self, kind: Kind, shape: Sequence[Dim | None], why: str) -> Value:
         """A tensor of which only the shape may be used. Its dynamic axes get their sizes from those that they meet."""
-        sizes = [self._scratch() if size is None else size for size in shape]
+        sizes = [self.scratch() if size is None else size for size in shape]
         return unavailable(self.builder, kind, sizes, why)
 
     def loosened(self, size: Dim) -> Dim:
         """A name in place of a size that may be the baked batch size. It becomes the batch only where it must."""
         if size != self.baked_batch:
             return size
-        self.loose.append(self._scratch())
+        self.loose.append(self.scratch())
         return self.loose[-1]
 
     def padded_steps(self, max_length: Dim) -> Dim:
@@ -50,10 +50,10 @@ class Reading:
 
     def longest_length(self, place: str) -> Dim:
         """A size that depends on the data. It is usable only if another op requires it to equal an axis."""
-        self.ragged_axes[size := self._scratch()] = place
+        self.ragged_axes[size := self.scratch()] = place
         return size
 
-    def _scratch(self) -> Dim:
+    def scratch(self) -> Dim:
         return dims.symbol(f"{_SCRATCH}{next(self._names)}")
 
 

@@ -1,7 +1,8 @@
 """A graph and its variables -> Model."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from ..._errors import Error, Unsupported
@@ -11,43 +12,68 @@ from ...schema.base import NDArray, size_names
 from ...schema.rewriter import substitute
 from ..request import Request
 from .batch import batch_sizes, settle_batch
-from .candidates import sources_among
+from .candidates import is_training_graph, sources_among
 from .cells.recognise import with_cells
 from .cudnn_weights import with_cudnn_weights
 from .declared import describe, type_name
 from .decoding.outputs import settle_padding
 from .decoding.teacher import decode_taught
+from .defaults import Defaults, defaults_for
 from .endpoints import Endpoints, endpoints_of
 from .facts import GraphFacts, check_facts
-from .graph import TfGraph, all_inputs
+from .graph import TensorRef, TfGraph, all_inputs
 from .hints import explained
 from .loops.dispatch import translate_loop
+from .moving_averages import moving_averages, with_moving_averages
 from .pending import lowering
-from .ports import declare_absent, declare_input, declare_texts
+from .ports import SizeSources, declare_absent, declare_input, declare_sizes, declare_texts, size_source
+from .products import tie_factors
 from .reading import Reading, is_scratch
 from .scope import Scope
 from .state import State, declare_states, next_value, with_state_ports
 from .variables import Variables
 
 
-def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Model:
+@dataclass(frozen=True)
+class Translated:
+    graph: TfGraph  # for TensorFlow to run
+    endpoints: Endpoints
+    model: Model
+    sizes: SizeSources
+
+
+def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Translated:
     facts = request.facts(GraphFacts, "a TensorFlow graph")
-    graph = with_cudnn_weights(graph, variables)
+    averages = moving_averages(graph)
+    is_for_inference = facts.moving_averages or (facts.moving_averages is None and is_training_graph(graph))
+    source = with_moving_averages(graph, averages) if averages and is_for_inference else graph
+    graph = with_cudnn_weights(source, variables)
 
-    def translated(endpoints: Endpoints, request: Request) -> Model:
-        return _Translation(endpoints.graph, variables, facts, endpoints, request).model()
+    def translated(request: Request, defaults: Defaults, *, explains: bool) -> Translated:
+        endpoints = endpoints_of(graph, request, facts, defaults)
+        normalised = {each.statistic.node for each in averages} & {each.node for each in endpoints.needed}
+        if normalised and facts.moving_averages is None:
+            doubt = ("moving_averages", bool(is_for_inference), "batch normalisation was saved in training mode")
+            endpoints = replace(endpoints, assumptions=[*endpoints.assumptions, doubt])
+        try:
+            return Translated(
+                source, endpoints, *_Translation(endpoints.graph, variables, facts, endpoints, request).result()
+            )
+        except Error as error:
+            refusal = error
+        reached, given = [*endpoints.needed, *endpoints.inputs], {*endpoints.named, *endpoints.feeds}
+        if not defaults and (defaults := defaults_for(endpoints.graph, set(reached), given, facts)):
+            return translated(request, defaults, explains=explains)
+        if explains and isinstance(refusal, Unsupported):
+            read_again = partial(translated, defaults=Defaults(), explains=False)
+            raise explained(refusal, graph, endpoints, request, facts, read_again) from None
+        raise refusal
 
-    def read_again(request: Request) -> Model:
-        return translated(endpoints_of(graph, request, facts), request)
-
-    endpoints = endpoints_of(graph, request, facts)
-    try:
-        model = translated(endpoints, request)
-    except Unsupported as error:
-        raise explained(error, graph, endpoints, request, facts, read_again) from None
-    model = after_reading(model)
+    result = translated(request, Defaults(), explains=True)
+    model = after_reading(result.model)
     check_facts(facts, model)
-    return model.model_copy(update={"source_files": tuple(map(str, endpoints.vocabularies))})
+    files = tuple(map(str, result.endpoints.vocabularies))
+    return replace(result, model=model.model_copy(update={"source_files": files}))
 
 
 @dataclass(frozen=True)
@@ -56,6 +82,7 @@ class _Trace:
     inputs: list[Value]
     outputs: list[Value]  # and then the next value of each state
     states: list[State]
+    sizes: dict[TensorRef, Dim]
 
 
 @dataclass(frozen=True)
@@ -66,7 +93,7 @@ class _Translation:
     endpoints: Endpoints
     request: Request
 
-    def model(self) -> Model:
+    def result(self) -> tuple[Model, SizeSources]:
         """Reads the graph as it is and then, if its batch size is a number, once more with that number set free."""
         misfit = None
         try:
@@ -107,6 +134,7 @@ class _Translation:
             for tensor, example in zip(endpoints.inputs, self._examples())
         ]
         reading.given.update(zip(endpoints.inputs, inputs))
+        sizes = declare_sizes(reading, endpoints.defaults.sizes)
         seen = graph.upstream(teacher.roots, all_inputs) if teacher else endpoints.needed
         declare_absent(reading, sources_among(graph, seen))
         declare_texts(reading, endpoints.texts)
@@ -116,7 +144,7 @@ class _Translation:
             decoded = decode_taught(scope, teacher) if teacher else {}
         outputs = [decoded[name] if tensor is None else scope.output(tensor) for name, tensor in endpoints.outputs]
         outputs += [next_value(scope, state) for state in states]
-        return _Trace(reading, inputs, with_cells(outputs), states)
+        return _Trace(reading, inputs, with_cells(outputs), states, sizes)
 
     def _examples(self) -> Sequence[NDArray | None]:
         examples, inputs = self.request.examples, self.endpoints.inputs
@@ -128,8 +156,9 @@ class _Translation:
             )
         return examples or [None] * len(inputs)
 
-    def _finished(self, trace: _Trace) -> Model:
+    def _finished(self, trace: _Trace) -> tuple[Model, SizeSources]:
         builder = trace.reading.builder
+        tie_factors(trace.reading, trace.inputs)
         settle_padding(trace.reading, trace.inputs, trace.outputs)
         settle_batch(trace.reading, trace.inputs, trace.outputs)
         _rename_scratch_axes(trace)
@@ -138,12 +167,13 @@ class _Translation:
         outputs = substitute(outputs, lowering)
         used = {dims.symbol(name) for name in size_names(builder.graph(outputs))}
         _settle_longest_lengths(trace.reading, used)
+        sizes = {tensor: size_source(tensor, size, trace.inputs) for tensor, size in trace.sizes.items()}
         if any(map(is_scratch, used)):
             raise Error("the outputs depend on the shape of a placeholder that is not among the inputs; add it to them")
         for sentence in self.endpoints.notes:
             builder.note("changed", sentence)
-        if self.endpoints.assumed_bucket:
-            builder.assume("bucket", *self.endpoints.assumed_bucket)
+        for assumption in self.endpoints.assumptions:
+            builder.assume(*assumption)
         for sentence in self.variables.unused():
             builder.note("unused", sentence)
         int_types: list[Literal["int32", "int64"]] = [
@@ -152,7 +182,8 @@ class _Translation:
         ]
         named = [(name, value) for (name, _), value in zip(self.endpoints.outputs, outputs)]
         states = list(zip(ports, outputs[len(named) :]))
-        return builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types, states=states)
+        model = builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types, states=states)
+        return model, sizes
 
 
 def _settle_longest_lengths(reading: Reading, used: Collection[Dim]) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..._errors import Error
 from ...schema.base import NDArray
-from .declared import entries_of
+from .declared import entries_of, shape_of
 from .files.checkpoint import Checkpoint
-from .graph import TfGraph, TfNode
+from .graph import VARIABLE_OPS, TensorRef, TfGraph, TfNode
 
 _OPTIMISER_STATE = re.compile(
     r"(.*/)?(global_step|beta[12]_power(_\d+)?)|.*/(Adam|Adamax|Adagrad|Adadelta|Momentum|RMSProp|Ftrl)(_\d+)?"
@@ -51,11 +51,17 @@ class Variables:
     def unused(self) -> list[str]:
         """Sentences on what the checkpoint holds that was not asked for."""
         left = [name for name in self._checkpoint or () if name not in self._arrays]
-        weights = [name for name in left if not _OPTIMISER_STATE.fullmatch(name)]
+        weights = [name for name in left if not _OPTIMISER_STATE.fullmatch(name) and not self._is_schedule(name)]
         sentences = [f"variables that no output depends on: {', '.join(weights)}"] if weights else []
         if len(left) > len(weights):
             sentences.append(f"the optimiser's state ({len(left) - len(weights)} variables)")
         return sentences
+
+    def _is_schedule(self, key: str) -> bool:
+        """A step count or a learning rate, which is often just called Variable."""
+        is_named_so = re.fullmatch(r"(.*/)?(Variable(_\d+)?|learning_rate|\w*step)", key)
+        node = self._graph.nodes.get(key)
+        return bool(is_named_so and node and node.op in VARIABLE_OPS and shape_of(self._graph, TensorRef(key)) == ())
 
     def _key_of(self, node: TfNode) -> str | None:
         keys = sorted(self._saved_as.get(node.name) or [node.name], key=lambda key: key != node.name)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.contrib import cudnn_rnn, legacy_seq2seq, lookup, rnn, seq2seq
+from tensorflow.contrib import crf, cudnn_rnn, legacy_seq2seq, lookup, rnn, seq2seq
 
 WORDS = ["<unk>", "<s>", "</s>", *"abcdef"]
 SIZE, START, END, BATCH = len(WORDS), 1, 2, 24
@@ -327,6 +327,150 @@ def loop_with_sampled_softmax():
         return None
 
     legacy(build, max_length=4)
+
+
+@case
+def partitioned_embedding():
+    def build(feeds_back):
+        source, target = tf.placeholder(tf.int32, [None, 3], "source"), tf.placeholder(tf.int32, [None, 4], "target")
+        table = tf.get_variable("targets", [SIZE, 4], partitioner=tf.fixed_size_partitioner(2))
+        logits = taught(source, target, table, feeds_back)
+        return [source], target, tf.unstack(logits, 4, 1) if feeds_back else None
+
+    legacy(build, max_length=4)
+
+
+def taught(source, target, table, feeds_back, batch=None):
+    memory, state = tf.nn.dynamic_rnn(rnn.GRUCell(5), embedded(source), dtype=tf.float32)
+    cell = rnn.DropoutWrapper(rnn.GRUCell(5), 1 if feeds_back else 0.7)
+    cell = seq2seq.AttentionWrapper(cell, seq2seq.LuongAttention(5, memory))
+    state = cell.zero_state(tf.shape(source)[0] if batch is None else batch, tf.float32).clone(cell_state=state)
+    helper = seq2seq.GreedyEmbeddingHelper(table, target[:, 0], SIZE)
+    if not feeds_back:
+        helper = seq2seq.TrainingHelper(tf.nn.embedding_lookup(table, target), tf.placeholder(tf.int32, [None]))
+    decoder = seq2seq.BasicDecoder(cell, helper, state, tf.layers.Dense(SIZE))
+    return seq2seq.dynamic_decode(decoder, maximum_iterations=4)[0].rnn_output
+
+
+@case
+def taught_at_a_baked_batch():
+    def build(feeds_back):
+        batch = BATCH if feeds_back else 2
+        source, target = tf.placeholder(tf.int32, [batch, 3], "source"), tf.placeholder(tf.int32, [batch, 4], "target")
+        logits = taught(source, target, tf.get_variable("targets", [SIZE, 4]), feeds_back, batch)
+        return [source], target, tf.unstack(logits, 4, 1) if feeds_back else None
+
+    legacy(build, max_length=4)
+
+
+@case
+def legacy_encoder_with_lengths():
+    def build(feeds_back):
+        sources, targets = steps("encoder", 3), steps("decoder", 4)
+        table, lengths = tf.get_variable("shared", [SIZE, 4]), tf.count_nonzero(tf.stack(sources) > 4, 0)
+        inputs, answers = ([tf.nn.embedding_lookup(table, each) for each in side] for side in (sources, targets))
+        state = rnn.static_rnn(rnn.GRUCell(SIZE), inputs, dtype=tf.float32, sequence_length=lengths)[1]
+        feedback = (lambda y, _: tf.nn.embedding_lookup(table, tf.argmax(y, 1))) if feeds_back else None
+        outputs = legacy_seq2seq.rnn_decoder(answers, state, rnn.GRUCell(SIZE), feedback)[0]
+        legacy_seq2seq.sequence_loss(outputs, targets, [1.0] * 4)
+        return sources, targets[0], outputs
+
+    legacy(build)
+
+
+@case
+def beam_with_a_batch_size_placeholder():
+    source, size = tf.placeholder(tf.int32, [None, None], "source"), tf.placeholder(tf.int32, [], "batch_size")
+    memory, state = (
+        seq2seq.tile_batch(x, 2) for x in tf.nn.dynamic_rnn(rnn.GRUCell(5), embedded(source), dtype="float")
+    )
+    cell = seq2seq.AttentionWrapper(rnn.GRUCell(5), seq2seq.LuongAttention(5, memory))
+    state = cell.zero_state(size * 2, tf.float32).clone(cell_state=state)
+    table = tf.get_variable("targets", [SIZE, 4], partitioner=tf.fixed_size_partitioner(2))
+    decoder = seq2seq.BeamSearchDecoder(cell, table, tf.fill([size], START), END, state, 2, tf.layers.Dense(SIZE))
+    ids, feed = seq2seq.dynamic_decode(decoder, maximum_iterations=4)[0].predicted_ids, {source: tokens(6, 3), size: 6}
+    with varied(ids, feed) as running:
+        save(running)
+        describe([feed[source]], [running.run(ids, feed)], names=["ids"])
+
+
+# Training graphs of other models. The expected outputs are those of the twin that is built for inference.
+
+
+def trained(build, given):
+    """`build` gives the inputs and the outputs, and a loss if it is told to train."""
+    ports, outputs, _ = build(False)
+    with session() as running:
+        for variance in tf.global_variables(".*moving_variance"):
+            variance.load(1 + running.run(variance), running)
+        describe(given, running.run(outputs, dict(zip(ports, given))))
+        weights = running.run({each.op.name: each for each in tf.global_variables()})
+    tf.reset_default_graph()
+    loss = build(True)[2]
+    with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+        tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+    with session() as running:
+        for variable in tf.global_variables():
+            variable.load(weights[variable.op.name], running)
+        save(running)
+
+
+def batches(*shapes):
+    """As an estimator's input_fn gives them."""
+    rows = tf.data.Dataset.from_generator(list, (tf.int32,) * len(shapes), shapes)
+    return rows.make_one_shot_iterator().get_next()
+
+
+@case
+def training_batch_norm():
+    def build(training):
+        ids, labels = batches([None, None], [None])
+        x = tf.layers.batch_normalization(embedded(ids), training=training)
+        x = tf.layers.batch_normalization(x[:, :, None], training=training, fused=True)[:, :, 0]
+        last = tf.nn.dynamic_rnn(rnn.GRUCell(5), tf.layers.dropout(x, training=training), dtype=tf.float32)[1]
+        logits = tf.layers.dense(last, 3)
+        classes = tf.argmax(logits, 1)
+        tf.metrics.accuracy(labels, classes)
+        return [ids], [logits, classes], tf.losses.sparse_softmax_cross_entropy(labels, logits)
+
+    trained(build, [tokens(4, 3)])
+
+
+@case
+def training_tagger_with_characters():
+    def build(training):
+        characters, sizes, lengths, tags = batches([None] * 3, [None] * 2, [None], [None] * 2)
+        x = embedded(characters)
+        words, width = tf.shape(x)[1], tf.shape(x)[2]
+        mask = tf.reshape(tf.sequence_mask(sizes, dtype=tf.float32), [-1, width, 1])
+        x = tf.reshape(x, [-1, width, 4]) * mask
+        x = tf.nn.dynamic_rnn(rnn.GRUCell(2), x, tf.reshape(sizes, [-1]), dtype=tf.float32, scope="spelling")[1]
+        x = tf.nn.dynamic_rnn(rnn.GRUCell(5), tf.reshape(x, [-1, words, 2]), lengths, dtype=tf.float32)[0]
+        logits, transitions = tf.layers.dense(x, 3), tf.get_variable("transitions", [3, 3])
+        loss = -tf.reduce_mean(crf.crf_log_likelihood(logits, tags, lengths, transitions)[0])
+        return [characters, sizes, lengths], [logits], loss
+
+    trained(build, [tokens(2, 3, 4), np.int32([[4, 1, 2], [3, 2, 1]]), np.int32([3, 2])])
+
+
+@case
+def training_language_model_in_copies():
+    def copy(name, batch, count, keep):
+        with tf.name_scope(name), tf.variable_scope("model", reuse=tf.AUTO_REUSE):
+            corpus, start = tf.constant(tokens(batch, 13)), tf.train.range_input_producer(4).dequeue() * count
+            ids, targets = (tf.strided_slice(corpus, [0, start + n], [batch, start + n + count]) for n in (0, 1))
+            ids.set_shape([batch, count])
+            x = tf.unstack(tf.nn.dropout(embedded(ids), keep), axis=1)
+            y = tf.concat(rnn.static_rnn(rnn.BasicLSTMCell(5), x, dtype=tf.float32)[0], 1)
+            logits = tf.reshape(tf.layers.dense(tf.reshape(y, [-1, 5]), SIZE, name="head"), [batch, count, SIZE])
+            return [ids], [logits], seq2seq.sequence_loss(logits, targets, tf.ones([batch, count]))
+
+    def build(training):
+        if not training:
+            return copy("valid", 4, 3, 1)
+        return [copy("train", 2, 3, 0.5), copy("test", 1, 1, 1), copy("valid", 2, 3, 1)][0]
+
+    trained(build, [tokens(4, 3)])
 
 
 def write_all(root):

@@ -39,6 +39,23 @@ def test_a_zero_state_can_be_an_input(case):
     assert_matches(np.hstack([first, run(x[:, 2:], *state)[0]]), found.outputs)
 
 
-def test_a_batch_size_placeholder_needs_a_feed(case):
-    with pytest.raises(lt.Error, match=r"depends on the entries of an input.*give it a value in the fact feeds"):
-        case("baked_by_a_feed").read(feeds=None)
+def test_a_batch_size_placeholder_is_taken_from_the_inputs(case):
+    found = case("baked_by_a_feed")
+    model = found.read(feeds=None)
+    assert_matches(lt.reference(model)(*found.inputs), found.outputs)
+    assert "batch_size:0 was left out, since it must be the size of axis 0 of input 0" in [n.text for n in model.notes]
+
+
+def test_a_size_that_no_input_settles_needs_a_feed(tf, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x, count = tf.compat.v1.placeholder(tf.float32, [None, 2]), tf.compat.v1.placeholder(tf.int32, [], "count")
+        tf.tile(x[:, None], [1, count, 1])
+    (path := tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    with pytest.raises(lt.Error, match=r"count:0 gives a size that does not follow.*feeds=\{'count:0': 1\}"):
+        lt.read(path)
+    assert lt.reference(lt.read(path, feeds={"count:0": 3}))(np.ones((4, 2))).shape == (4, 3, 2)
+
+
+def test_a_decoder_that_was_trained_at_a_baked_batch_searches_beams(case):
+    found = case("taught_at_a_baked_batch")
+    assert lt.verify(found.source, found.inputs[0][:3], **found.options, beam_width=2, shapes={"batch": 3}).ok

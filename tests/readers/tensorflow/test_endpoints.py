@@ -5,6 +5,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from lstmtrt_direct.readers.tensorflow import list_candidates
+from tests.readers.tensorflow.cases import edit_graph
 from tests.support import assert_matches
 
 
@@ -24,8 +25,7 @@ def test_a_training_graph_lists_its_candidates_without_labels_or_losses(case):
     inputs, listed = list_candidates(found.source)
     assert inputs == ["keep:0 float32 of unknown shape", "x:0 float32 [?, ?, 4]", "lengths:0 int32 [?]"]
     assert listed == outputs
-    with pytest.raises(lt.Error, match=r"not clear which tensors are the outputs.*output:0 float32 \[\?, \?, 3\]"):
-        found.read(outputs=None)
+    assert sorted(port.name for port in found.read(outputs=None).outputs) == ["ArgMax:0", "output:0"]
 
 
 def test_the_optimiser_and_unused_weights_are_listed(case):
@@ -37,10 +37,14 @@ def test_the_optimiser_and_unused_weights_are_listed(case):
 
 
 def test_a_front_end_with_no_translation_suggests_where_to_cut(case):
+    def with_a_custom_op(nodes):
+        nodes["Abs"].op = "Filterbank"
+
     found = case("cut_behind_audio_ops")
+    edit_graph(found.source, with_a_custom_op)
     inputs, outputs = list_candidates(found.source)
     assert ("features:0 float32 [?, 5, 4]" in inputs, outputs) == (True, ["output:0 float32 [?, 3]"])
-    with pytest.raises(lt.Error, match=r"no translation: RFFT .*ComplexAbs.*features:0 float32 \[\?, 5, 4\]"):
+    with pytest.raises(lt.Error, match=r"no translation: Filterbank .*features:0 float32 \[\?, 5, 4\]"):
         found.read(inputs=None)
 
 
@@ -76,11 +80,11 @@ def test_signature_keys_and_bare_node_names_name_tensors(case):
         ("loop_resource_variables", {"time_major": True}, "time_major=True contradicts the graph"),
         ("loop_lstm_options", {"beam_width": 2}, "beam_width is for a tf.contrib.seq2seq decoder"),
         ("loop_lstm_options", {"batch_first": True}, "'batch_first' is not a fact of a TensorFlow graph"),
-        ("dropout_everywhere", {"feeds": None}, "depend on 'keep:0'.*feeds"),
+        ("dropout_everywhere", {"feeds": None, "dropout": True}, "depend on 'keep:0'.*feeds"),
         ("dropout_everywhere", {"feeds": {"keep:0": 0.9}}, "dropout or other noise is switched on.*'keep:0'"),
         ("dropout_everywhere", {"feeds": {"keep:0": "all"}}, "the fact feeds gives 'all' for keep:0 float32"),
         ("dropout_constant", {"dropout": True}, "dropout=False"),
-        ("dropout_and_batch_norm_by_flag", {"feeds": None}, "switched on.*'is_training:0'"),
+        ("dropout_and_batch_norm_by_flag", {"feeds": {"is_training": True}}, "switched on.*'is_training:0'"),
         ("dropout_and_batch_norm_by_flag", {"feeds": {"is_training": 0.5}}, "gives 0.5 for is_training:0 bool"),
     ],
 )

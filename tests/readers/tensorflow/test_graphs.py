@@ -40,6 +40,7 @@ def check(model, found, on="reference"):
     assert [y.dtype for y in got if y.dtype.kind != "f"] == [y.dtype for y in found.outputs if y.dtype.kind != "f"]
 
 
+@pytest.mark.filterwarnings("ignore:.*(training|is on).*:lstmtrt_direct.AssumptionWarning")
 @pytest.mark.parametrize("on", RUNNERS)
 @pytest.mark.parametrize("name", TRANSLATED)
 def test_outputs_are_tensorflows(case, name, on):

@@ -17,6 +17,7 @@ from tests.support import assert_matches
         ("legacy_tied", 1),
         ("legacy_constant_start_and_flag", 1),
         ("legacy_embedded_at_once", 1),
+        ("legacy_encoder_with_lengths", 1),
     ],
 )
 def test_the_steps_become_one_loop_of_any_length(case, name, cells):

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from ...._errors import Error
 from ....readers import flat_examples
 from ....readers.request import Request
 from ....readers.tensorflow import open_graph
 from ....readers.tensorflow.batch import freed_batch
 from ....readers.tensorflow.declared import shape_of
-from ....readers.tensorflow.endpoints import endpoints_of
 from ....readers.tensorflow.facts import GraphFacts
 from ....readers.tensorflow.files.framework import tensorflow
 from ....readers.tensorflow.files.locate import locate
-from ....readers.tensorflow.graph import TensorRef, all_inputs
-from ....readers.tensorflow.translation import read_graph
+from ....readers.tensorflow.graph import TensorRef, TfGraph, all_inputs
+from ....readers.tensorflow.translation import Translated, read_graph
+from ....readers.tensorflow.variables import Variables
 from ....schema import Model, dims, ops
 from ....schema.base import NDArray
 from ..runner import CannotRun, LayerResult, SourceRunner
@@ -36,12 +37,14 @@ class TensorFlowRunner(SourceRunner):
             warnings.simplefilter("ignore")  # reading has given them once
             graph, variables = open_graph(path, request, cleanup)
             facts = request.facts(GraphFacts, "a TensorFlow graph")
-            self._graph, self._endpoints = graph, endpoints_of(graph, request, facts)
+            translated = _translated(graph, variables, request)
+            self._graph = graph = translated.graph
+            self._endpoints = translated.endpoints
+            self._model, self._sizes = translated.model, translated.sizes
             teacher = self._endpoints.teacher
             self._outputs = [tensor for _, tensor in self._endpoints.outputs if tensor is not None]
             fetched = [*self._outputs, *(tensors_for(graph, teacher) if teacher else ())]
             self._session = CutSession(graph, self._endpoints, variables, facts, fetched)
-            self._model = read_graph(graph, variables, _for_one_call(request, self._endpoints.states))
         self.description = f"TensorFlow {tensorflow().__version__} on the CPU"
         self._searcher = None
         if teacher:
@@ -78,22 +81,26 @@ class TensorFlowRunner(SourceRunner):
             raise CannotRun(f"TensorFlow needs {self._session.absent[0]} for its shape, and it is not an input")
         results: dict[str | TensorRef, NDArray] = {}
         if self._searcher:
-            results |= self._searched(self._searcher, inputs)
+            results |= self._searched(self._searcher, inputs).items()
         results |= zip(self._outputs, self._session.call(self._outputs, self._feed(inputs)) if self._outputs else ())
         return [results[tensor or name] for name, tensor in self._endpoints.outputs]
 
     def _searched(self, searcher: Searcher, inputs: Sequence[NDArray]) -> dict[str, NDArray]:
         axes = _batch_axes(self._model)
         batch = next((x.shape[axis] for x, axis in zip(inputs, axes) if axis is not None), len(inputs[0]))
-        beams = np.repeat(np.arange(batch), searcher.op.beam_width or 1)
+        is_baked = freed_batch(self._model) or all(axis is None for axis in axes)
+        copies = 1 if is_baked else searcher.op.beam_width or 1
+        beams = np.repeat(np.arange(batch), copies)
         try:
-            return searcher.outputs(self._feed(_with_rows(inputs, axes, beams)), batch)
+            return searcher.outputs(self._feed(_with_rows(inputs, axes, beams)), batch, copies)
         except (tensorflow().errors.OpError, ValueError) as error:  # such as a head that reshapes to a fixed length
             reason = " ".join(str(error).split())[:200]
             raise CannotRun(f"TensorFlow cannot run this training graph one step at a time ({reason})") from None
 
     def _feed(self, inputs: Sequence[NDArray]) -> dict[TensorRef, NDArray]:
         feed = dict(zip(self._endpoints.inputs, inputs))
+        for tensor, (position, axis) in self._sizes.items():
+            feed[tensor] = np.full([1] * len(shape_of(self._graph, tensor) or ()), inputs[position].shape[axis])
         for text in self._endpoints.texts:  # only its shape is read, which is that of the numbers made from it
             made = (
                 x
@@ -132,9 +139,12 @@ def _request(examples: tuple[Any, ...] | None, options: Mapping[str, Any]) -> Re
     return Request(examples=flat_examples(examples), inputs=inputs or None, outputs=outputs or None, stated=stated)
 
 
-def _for_one_call(request: Request, states: Sequence[object]) -> Request:
+def _translated(graph: TfGraph, variables: Variables, request: Request) -> Translated:
     """A stateful model's examples may hold several chunks. It records its shapes, so it does without them."""
-    return replace(request, examples=None) if states else request
+    try:
+        return read_graph(graph, variables, request)
+    except Error:
+        return read_graph(graph, variables, replace(request, examples=None))
 
 
 def _batch_axes(model: Model) -> list[int | None]:

@@ -29,14 +29,16 @@ class Searcher:
     op: ops.Decode
     start_token: int
 
-    def outputs(self, feed: Feed, batch: int) -> dict[str, NDArray]:
-        """By name. The arrays in `feed` have a row for each beam."""
-        op, teacher, rows = self.op, self.teacher, batch * (self.op.beam_width or 1)
+    def outputs(self, feed: Feed, batch: int, copies: int) -> dict[str, NDArray]:
+        """By name. `feed` has so many copies of each sentence: one for each beam, or one in all."""
+        op, teacher, rows = self.op, self.teacher, batch * copies
         if isinstance(teacher, Unrolled):
             step, states = self._unrolled(teacher, feed, rows)
         else:
             assert isinstance(teacher, TaughtLoop)
             step, states = self._loop(teacher, feed, rows), []
+        if (width := op.beam_width or 1) > copies:
+            step, states = _beam_by_beam(step, width), [state.repeat(width, 0) for state in states]
         ids, lengths, floats, *_ = search(op, step, np.full(batch, self.start_token), states, op.max_length)
         if op.beam_width is None:
             return {"ids": ids, "lengths": lengths, "logits": floats}
@@ -95,6 +97,16 @@ class Searcher:
         }
         vector = np.full(rows, 1 if isinstance(self.teacher, Unrolled) else steps)
         return {tensor: by_rank.get(rank, vector) for tensor, rank in ranks.items()}
+
+
+def _beam_by_beam(step: Step, width: int) -> Step:
+    """For a graph that takes only its own batch size."""
+
+    def for_all(tokens: NDArray, states: Sequence[NDArray]) -> list[NDArray]:
+        results = [step(tokens[beam::width], [each[beam::width] for each in states]) for beam in range(width)]
+        return [np.stack(parts, 1).reshape(-1, *parts[0].shape[1:]) for parts in zip(*results)]
+
+    return for_all
 
 
 def _lengths(graph: TfGraph, teacher: TaughtLoop) -> list[TensorRef]:

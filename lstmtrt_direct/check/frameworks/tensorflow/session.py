@@ -35,13 +35,13 @@ class CutSession:
     ) -> None:
         self._tf, self._source = tensorflow().compat.v1, graph
         self._updates = [state.separate_update for state in endpoints.states if state.separate_update]
-        cuts = {*endpoints.inputs, *endpoints.feeds, *endpoints.texts}
+        cuts = {*endpoints.inputs, *endpoints.feeds, *endpoints.texts, *endpoints.defaults.sizes}
         roots = [*fetched, *map(TensorRef, self._updates)]
         reached = [each for each in graph.upstream(roots, all_inputs, cuts) if each not in cuts]
         self.absent = [each for each in reached if graph[each].op in SOURCES]
         # GatherTree went with tf.contrib. It only follows the beams back, after the search.
         self.trees = [each for each in reached if graph[each].op == "GatherTree" and not has_definition("GatherTree")]
-        fed = [*endpoints.inputs, *endpoints.texts, *self.absent, *self.trees]
+        fed = [*endpoints.inputs, *endpoints.texts, *endpoints.defaults.sizes, *self.absent, *self.trees]
         stand_ins = {each: self._stand_in(each, None) for each in fed if graph[each].op not in VARIABLE_OPS}
         stand_ins |= {each: self._stand_in(each, value) for each, value in endpoints.feeds.items()}
         self._names = {tensor: f"{node.name}:0" for tensor, node in stand_ins.items()}

@@ -38,7 +38,7 @@ def head_after(graph: TfGraph, stacked: TensorRef, fed: Collection[TensorRef]) -
     ]
     from_data = graph.downstream(data, reads_entries)
     head = {stacked.node}
-    for node in graph.nodes.values():  # TensorFlow writes a node after its inputs
+    for node in graph.in_order():
         sources = {tensor.node for tensor in entry_inputs(node)}
         if node.op in STEPWISE_OPS and sources & head and sources & from_data <= head and not is_gradient(node):
             head.add(node.name)

@@ -11,6 +11,7 @@ from ....schema.rewriter import substitute
 from ..control_flow import LoopVariable
 from ..loops.body import Body
 from ..pending import Padded
+from ..probe import probe
 from .layout import Decoder, lookup_before
 
 
@@ -68,13 +69,20 @@ def feedback(body: Body, logits: Value, tokens: Value) -> tuple[Value, Callable[
 
 def _start_tokens(body: Body, variable: LoopVariable, embed: Callable[[Value], Value]) -> Value:
     start = body.outer.value(lookup_before(body.graph, variable.initial)[1])
-    if not _are_alike(embed(start), body.initial(variable)):
+    firsts = embed(start), body.initial(variable)
+    if not _are_alike(*firsts) and not _are_equal(*firsts):
         raise altered("its first input")
     if (token := uniform(start)) is not None:
         body.reading.facts.confirm("start_token", int(token), "the decoder")
     elif body.reading.facts.start_token is not None:
         raise Unsupported("the decoder takes its start tokens from an input; leave out the fact start_token")
     return start
+
+
+def _are_equal(a: Value, b: Value) -> bool:
+    """Whether two values that depend on no input's entries have the same ones."""
+    first, second = probe(a, {}), probe(b, {})
+    return first is not None and second is not None and np.array_equal(first, second)
 
 
 def _are_alike(a: Value, b: Value) -> bool:

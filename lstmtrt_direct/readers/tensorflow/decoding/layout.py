@@ -8,7 +8,8 @@ from ..control_flow import PASS_THROUGH, Frame, LoopVariable, frames
 from ..graph import TensorRef, TfGraph, TfNode, entry_inputs
 
 LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
-_EMBEDDINGS = (*LOOKUPS, "OneHot")
+STITCHES = ("DynamicStitch", "ParallelDynamicStitch")  # the last op of a lookup in a partitioned table
+EMBEDDINGS = (*LOOKUPS, *STITCHES, "OneHot")
 
 
 class Kind(Enum):
@@ -41,7 +42,7 @@ def decoder_of(graph: TfGraph, frame: Frame) -> Decoder | None:
     if finished is None:
         return None
     if reads := [read for variable in frame.variables if (read := teacher_read(graph, variable))]:
-        is_embedded = any(graph[each].op in _EMBEDDINGS for each in graph.upstream(reads[0].inputs, entry_inputs))
+        is_embedded = any(graph[each].op in EMBEDDINGS for each in graph.upstream(reads[0].inputs, entry_inputs))
         return Decoder(frame, Kind.TEACHER_FORCED, finished, is_embedded and not _is_raw_rnn(graph, frame))
     deciding = {graph[tensor].op for tensor in within_step(graph, finished.next)}
     kind = Kind.BEAM if "TopKV2" in deciding else Kind.GREEDY
@@ -71,9 +72,23 @@ def lookup_before(graph: TfGraph, tensor: TensorRef) -> tuple[TfNode, TensorRef]
         return node.inputs[:1] if node.op in (*PASS_THROUGH, "Reshape", "Transpose") else entry_inputs(node)
 
     for each in graph.upstream([tensor], follow):
-        if (node := graph[each]).op in _EMBEDDINGS:
+        if (node := graph[each]).op in STITCHES:
+            return node, _partitioned_ids(graph, node)
+        if node.op in EMBEDDINGS:
             return node, node.input(0 if node.op == "OneHot" else 1)
     raise Unsupported("the decoder's inputs must be token ids that go through an embedding")
+
+
+def tables_of(graph: TfGraph, lookup: TfNode) -> list[TensorRef]:
+    """The table that a lookup reads, or its parts."""
+    parts = [graph.behind(each) for each in lookup.inputs[len(lookup.inputs) // 2 :]]
+    return [part.input(0) for part in (parts if lookup.op in STITCHES else [lookup])]
+
+
+def _partitioned_ids(graph: TfGraph, stitch: TfNode) -> TensorRef:
+    """embedding_lookup flattens the ids, and works out the part of each."""
+    owners = graph[stitch.input(0)].input(1)
+    return graph.behind(owners, ("Cast", "FloorMod", "FloorDiv", "Maximum")).input(0)
 
 
 def collected(graph: TfGraph, variable: LoopVariable) -> TensorRef | None:

@@ -14,6 +14,7 @@ from ..ops import Result
 from ..scope import Scope
 from ..shapes import known, number_in
 from .head import Head
+from .layout import tables_of
 from .step import Search, Step, decode
 
 OUTPUTS = ("ids", "lengths", "logits", "scores")
@@ -137,7 +138,7 @@ def _check_vocabulary(scope: Scope, teacher: Teacher, vocabulary: int, start_tok
     if teacher.lookup.op == "OneHot":
         embeddable = number_in(scope.value(teacher.lookup.input(1)), "the depth")
     else:
-        embeddable = dims.fixed(scope.value(teacher.lookup.input(0)).shape[0])
+        embeddable = sum(dims.fixed(scope.value(each).shape[0]) for each in tables_of(scope.graph, teacher.lookup))
     if start_token >= embeddable:
         raise Error(f"the fact start_token is {start_token}, but the decoder's embedding has ids 0 to {embeddable - 1}")
     if vocabulary > embeddable or (vocabulary != embeddable and not teacher.head.is_scored):

@@ -19,18 +19,24 @@ def loosened_shape(call: Call, x: Value, shape: Sequence[Dim]) -> Sequence[Dim]:
 
     if shape[-1] == x.shape[-1] and as_built(leading := _unflattened(x).shape[:-1]) == list(shape[:-1]):
         return [*leading, shape[-1]]
-    if isinstance(first := x.shape[0], dims.Symbolic) and first.name in loose and shape[0] == baked:
+    first = (_before_flattening(x) if len(shape) > 2 else x).shape[0]
+    if isinstance(first, dims.Symbolic) and first.name in loose and shape[0] == baked:
         return [first, *shape[1:]]
     return [-1, shape[1]] if len(shape) == 2 and shape[1] == x.shape[-1] else shape
 
 
 def _unflattened(x: Value) -> Value:
     """The sequence whose steps a dense layer flattened into these rows."""
+    before = _before_flattening(x)
+    return before if before is x or dims.product(before.shape[:-1]) == x.shape[0] else x
+
+
+def _before_flattening(x: Value) -> Value:
     source = x
     while source.rank == 2 and isinstance(op_of(source), ops.MatMul | ops.Elementwise):
         source = source.inputs[0]
     is_flattened = x.rank == 2 and isinstance(op_of(source), ops.Reshape) and source.shape[0] == x.shape[0]
-    return source.inputs[0] if is_flattened and source.inputs[0].shape[-1] == source.shape[-1] else x
+    return source.inputs[0] if is_flattened else x
 
 
 def loosened_lengths(call: Call, value: Value) -> Value:

@@ -8,7 +8,7 @@ from ...._errors import Unsupported
 from ....schema import Dim, Value, compose
 from ....schema.matching import uniform
 from ..declared import shape_of
-from ..graph import SOURCES, TensorRef, all_inputs
+from ..graph import SOURCES, TensorRef, all_inputs, is_gradient
 from ..shapes import sizes_in
 from .table import Call, Result, Special, translates
 
@@ -62,4 +62,9 @@ def random_uniform(call: Call, shape: Value) -> Noise:
 
 
 def _mask(call: Call, noise: Noise, entry: float) -> Value:
+    graph = call.reading.graph
+    copies = graph.downstream([call.node.name], lambda node: node.op == "Cast")
+    readers = (node for name in copies for node in graph.consumers[name] if not is_gradient(node))
+    if all(node.op in ("Cast", "Mul") for node in readers):
+        return call.builder.constant(entry)  # its shape may hold a batch size that a beam search does not keep
     return compose.full(call.builder, [*map(call.reading.loosened, noise.shape[:1]), *noise.shape[1:]], entry)

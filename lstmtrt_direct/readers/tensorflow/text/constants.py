@@ -26,7 +26,7 @@ class Unknown(Error):
 
 def _range(start: NDArray, limit: NDArray, delta: NDArray) -> NDArray:
     check_tensor_size("a range", [max(int((limit - start) // delta), 0)], item_bytes=8)
-    return np.arange(start, limit, delta)
+    return np.arange(start.item(), limit.item(), delta.item())
 
 
 def _hash_bucket(node: TfNode, text: NDArray) -> NDArray:

@@ -68,7 +68,9 @@ def behind_front_end(
     )
     early = (names & data) - graph.downstream(name for name in names if _holds_weights(graph, graph[name]))
     starts = {
-        name for name in early if reads_text(graph, graph[name]) or (any_op and not is_translated(graph[name].op))
+        name
+        for name in early
+        if _begins_front_end(graph, graph[name], data) or (any_op and not is_translated(graph[name].op))
     }
     if not starts:
         return []
@@ -80,6 +82,13 @@ def behind_front_end(
     return sorted(
         {_with_a_shape(graph, each, names, any_op) for each in found}, key=lambda each: (graph[each].position, each)
     )
+
+
+def _begins_front_end(graph: TfGraph, node: TfNode, data: Collection[str]) -> bool:
+    """Besides text, that is a window that a queue moves over a corpus in the graph, as in the PTB tutorial."""
+    is_window = node.op in ("StridedSlice", "Slice") and node.input(0).node not in data
+    queued = is_window and any(graph[each].op in PIPELINE_OPS for each in graph.upstream(node.inputs[1:], entry_inputs))
+    return queued or reads_text(graph, node)
 
 
 def _holds_weights(graph: TfGraph, node: TfNode) -> bool:

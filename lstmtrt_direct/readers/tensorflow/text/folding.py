@@ -7,7 +7,7 @@ import numpy as np
 from ...._errors import Error, Unsupported
 from ....schema.base import NDArray, stored
 from ..control_flow import PASS_THROUGH
-from ..decoding.layout import LOOKUPS, Decoder, Kind, decoders, within_step
+from ..decoding.layout import EMBEDDINGS, Decoder, Kind, decoders, within_step
 from ..facts import GraphFacts
 from ..graph import TensorRef, TfGraph, TfNode
 from .constants import Constants, Unknown, as_text
@@ -88,7 +88,7 @@ def _roles(graph: TfGraph, tensors: Collection[TensorRef]) -> dict[TensorRef, st
 
 def _first_embeddings(graph: TfGraph, decoder: Decoder) -> list[TfNode]:
     firsts = (graph.behind(variable.initial, _COPYING) for variable in decoder.frame.variables)
-    return [node for node in firsts if node.op in (*LOOKUPS, "OneHot")]
+    return [node for node in firsts if node.op in EMBEDDINGS]
 
 
 def _end_tests(graph: TfGraph, decoder: Decoder) -> list[TfNode]:

@@ -113,11 +113,11 @@ def _dependencies(graph: TfGraph, entries: list[Entry]) -> dict[TensorRef | str,
     for number, entry in enumerate(entries):
         own[entry.tensor.node][entry.tensor] = 1 << number
     masks: dict[TensorRef | str, int] = {}
-    for node in graph.nodes.values():  # TensorFlow writes a node after its inputs
+    for node in graph.in_order():
         parts = {masks.get(tensor) or masks.get(tensor.node, 0) for tensor in entry_inputs(node)} - {0}
-        if node.op == "Merge" and len(parts) > 1:  # of two copies of a decoder, neither of which follows the other
-            continue
         mask = reduce(operator.or_, parts, 0)
+        if node.op == "Merge" and mask not in parts:  # of two copies of a decoder, neither of which follows the other
+            continue
         if node.name in own:
             masks.update({tensor: mask | bit for tensor, bit in own[node.name].items()})
         elif mask and not is_gradient(node):

@@ -24,7 +24,9 @@ class StepOutputs:
 def step_outputs(graph: TfGraph, chain: Chain, fed: Collection[TensorRef]) -> StepOutputs:
     """What leaves the steps: for a loss or an ArgMax, else to be joined, else for a sampled softmax, else unread."""
     inside = _inside(graph, chain)
-    scored, sampled, unread = [], [], []
+    scored: list[TensorRef] = []
+    sampled: list[TensorRef] = []
+    unread: list[TensorRef] = []
     joined: dict[TfNode, list[TensorRef]] = defaultdict(list)
     for name in sorted(inside, key=lambda name: graph[name].position):
         readers = [node for node in graph.consumers[name] if reads_entries(node) and not is_gradient(node)]
