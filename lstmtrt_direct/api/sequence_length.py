@@ -13,7 +13,7 @@ import numpy as np
 from .._errors import AssumptionWarning, Error, Unsupported
 from ..passes.streaming import sequence_axes
 from ..readers import flat_examples
-from ..readers.longer import LAYOUT, lengthened
+from ..readers.longer import LAYOUT, lengthened, single_steps
 from ..schema import Model, ops
 from ..schema.base import NDArray
 from .reading import read
@@ -28,8 +28,10 @@ def refuse_use_of_length(
     cut = {(model.inputs[position].name, axis) for position, axis in axes.items()}
     fixed = [each.reason for each in model.fixed_axes if (each.input, each.axis) in cut]
     if isinstance(source, Model) or examples is None:
-        if used := [reason for reason in fixed if "plain number" in reason]:
-            text = f"the sequence's length is fixed ({used[0]}); assuming that no value is computed from it"
+        single = [] if axes else [each.reason for each in single_steps(model)]
+        if used := [reason for reason in fixed if "plain number" in reason] or single:
+            assumed = "no loop over it has a state" if single else "no value is computed from it"
+            text = f"the sequence's length is fixed ({used[0]}); assuming that {assumed}"
             warnings.warn(f"{text}. Build from the source itself to have that checked", AssumptionWarning, stacklevel=2)
         return
     times = 2 if fixed else _times_to_other_branch(model, axes, examples)

@@ -22,9 +22,9 @@ def read_for_streaming(read: Callable[..., Model], source: Any, example_inputs: 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".* 1 on axis \d", AssumptionWarning)
         model = read(source, example_inputs, **facts)
-        for reason in dict.fromkeys(each.reason for each in _single_steps(model)) if example_inputs is not None else ():
+        for reason in dict.fromkeys(each.reason for each in single_steps(model)) if example_inputs is not None else ():
             names = [port.name for port in model.inputs]
-            fixed = [each for each in _single_steps(model) if each.reason == reason]
+            fixed = [each for each in single_steps(model) if each.reason == reason]
             examples = lengthened(example_inputs, {names.index(each.input): each.axis for each in fixed}, 3)
             try:
                 with warnings.catch_warnings():
@@ -41,7 +41,7 @@ def read_for_streaming(read: Callable[..., Model], source: Any, example_inputs: 
     return model
 
 
-def _single_steps(model: Model) -> list[FixedAxis]:
+def single_steps(model: Model) -> list[FixedAxis]:
     """The axes that code, as against a layer's weights, holds at 1. The reader has made a note of each."""
     shapes = {port.name: port.shape for port in model.inputs}
     noted = (each for each in model.fixed_axes if any(each.reason in note.text for note in model.notes))

@@ -282,6 +282,8 @@ def test_a_loop_that_was_read_at_one_step_is_not_streamed_without_its_state():
     net = Net(lambda m, x: m.gru(by_steps(m, x))[0], gru=gru(), cell=nn.GRUCell(4, 4))
     with pytest.raises(lt.Error, match="only one step, so its state cannot be carried"):
         lt.simulate(net, (torch.ones(2, 1, 4),), streaming=True)
+    with pytest.warns(lt.AssumptionWarning, match="no loop over it has a state"):
+        lt.simulate(lt.read(net, (torch.ones(2, 1, 4),)), streaming=True)
 
 
 class OwnState(nn.Module):

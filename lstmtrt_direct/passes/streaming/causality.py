@@ -47,7 +47,8 @@ def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: Time
 
 def refusal(node: Node, fault: str, remedy: str = _WITHOUT_STREAMING) -> Unsupported:
     return Unsupported(
-        f"{node.place}: {type(node.op).__name__} {fault}, so chunks would not give the whole sequence's result. {remedy}"
+        f"{node.place}: {type(node.op).__name__} {fault}, so chunks would not give the whole sequence's result. "
+        f"{remedy}"
     )
 
 
