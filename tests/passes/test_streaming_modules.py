@@ -318,6 +318,33 @@ def test_a_models_own_state_is_carried(state):
     assert_matches(runner.pool(9)([8], x[:1, :4]), whole[:1, :4])
 
 
+class InPlace(nn.Module):
+    """Its caches share a tensor that it assigns to, and its GRU has a row of state for each band."""
+
+    def __init__(self):
+        super().__init__()
+        self.convs, self.gru = nn.ModuleList(nn.Conv2d(4, 4, (3, 1)) for _ in range(2)), gru()
+        self.eval()
+
+    def forward(self, x, caches, h):
+        x, caches = x.permute(0, 3, 1, 2), caches.clone()
+        for n, conv in enumerate(self.convs):
+            extended = torch.cat([caches[n], x], 2)
+            x, caches[n] = conv(extended), extended[:, :, -2:]
+        y, h = self.gru(x.permute(3, 0, 2, 1).flatten(0, 1), h)
+        return y.unflatten(0, (x.size(3), x.size(0))).permute(1, 2, 0, 3), caches, h
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_a_pool_carries_caches_that_are_assigned_to_and_a_state_for_each_band(streaming):
+    net, x, zeros = InPlace(), torch.randn(3, 4, 5, 4), (torch.zeros(2, 3, 4, 2, 5), torch.zeros(1, 15, 4))
+    options = {"shapes": {"batch": (1, 2, 3)}, "streaming": streaming, "state": ["caches", "h"]}
+    pool = lt.simulate(net, (x[:, :2], *zeros), **options).pool(3)
+    first, second = pool([0, 1, 2], x[:, :2]), np.concatenate([pool([0], x[:1, 2:]), pool([1, 2], x[1:, 2:])])
+    assert_matches(np.concatenate([first, second], 1), net(x, *zeros)[0].detach().numpy())
+    assert len(pool.state) == 2
+
+
 def test_without_streaming_only_the_named_state_is_carried():
     net, x, state = own_state_case()
     runner = lt.simulate(net, (x[:, :3], *state), state=["cache", "h", "c"])

@@ -35,6 +35,8 @@ def with_state(model: Model, time_axis: int | None = None) -> Model:
     except Unsupported as error:
         if time.doubt:
             raise Unsupported(f"{error}. Here {time.doubt}; time_axis=... chooses") from None
+        if model.state_count:
+            raise Unsupported(f"{error}. The model's own state is carried even without streaming") from None
         raise
     if time.doubt:
         warnings.warn(f"{time.doubt}. State it with time_axis=... or --time-axis", AssumptionWarning, stacklevel=2)

@@ -1,17 +1,20 @@
 """Finds out whether a model's own state hands a value from one call to the next unchanged.
 
-Sources stack, slice and transpose their state in many ways. So the entries are numbered, and sent through those ops.
+Sources stack, slice, transpose and assign to their state in many ways. So the entries are numbered, and sent through those ops.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
-from ...schema import Dim, Graph, dims, ops
+from ...schema import Dim, Graph, Node, dims, ops
 from ...schema.base import NDArray, size_names, with_sizes
 from .places import Types
 
-_LAYOUT = (ops.Reshape, ops.Transpose, ops.Slice, ops.Concat)
+_LAYOUT = (ops.Reshape, ops.Transpose, ops.Slice, ops.Concat, ops.Broadcast)
+_PICKS = {ops.Select: 0, ops.Gather: 1}  # which input says what is picked, as in an assignment to a part of a cache
 _UNKNOWN = -1
 
 
@@ -54,13 +57,29 @@ class Carrying:
             return arrays[value] if value in arrays else np.broadcast_to(_UNKNOWN, self._shape(value))
 
         for node in self._graph.nodes:
-            op = node.op
-            if isinstance(op, _LAYOUT) and node.outputs[0] not in arrays and not arrays.keys().isdisjoint(node.inputs):
-                try:
-                    arrays[node.outputs[0]] = with_sizes(op, self._sizes).evaluate(list(map(array, node.inputs)))
-                except (ValueError, IndexError):  # the trial sizes do not suit it, so its entries stay unknown
-                    continue
+            if node.outputs[0] in arrays or arrays.keys().isdisjoint(node.inputs):
+                continue
+            inputs, chooser = list(map(array, node.inputs)), _PICKS.get(type(node.op))
+            if chooser is not None and node.inputs[chooser] in self._indices:
+                inputs[chooser] = self._indices[node.inputs[chooser]]
+            elif not isinstance(node.op, _LAYOUT):
+                continue
+            self._evaluate(node, inputs, arrays)
         return list(map(array, wanted))
+
+    @cached_property
+    def _indices(self) -> dict[int, NDArray]:
+        """The integers and masks that follow from the sizes alone."""
+        arrays: dict[int, NDArray] = {}
+        for node in self._graph.nodes:
+            if self._types[node.outputs[0]].kind != "float" and all(value in arrays for value in node.inputs):
+                self._evaluate(node, [arrays[value] for value in node.inputs], arrays)
+        return arrays
+
+    def _evaluate(self, node: Node, inputs: Sequence[NDArray], arrays: dict[int, NDArray]) -> None:
+        if isinstance(node.op, ops.PlainOp):
+            with suppress(ValueError, IndexError):  # the trial sizes do not suit it, so its entries stay unknown
+                arrays[node.outputs[0]] = with_sizes(node.op, self._sizes).evaluate(inputs)
 
     def _shape(self, value: int) -> list[int]:
         return [max(self._number(size), 0) for size in self._types[value].shape]

@@ -5,8 +5,11 @@ from typing import Any, TypeAlias
 
 from ..._errors import Error
 from ...schema import Builder, Model, Port, dims
+from ...schema.base import with_sizes
 from ...schema.sizes import Sizes
 from .fixing import with_fixed_axes
+from .places import Place, trail
+from .state_layout import StateLayout
 
 StateNames: TypeAlias = Sequence[str | int] | Mapping[str | int, str | int]
 
@@ -35,18 +38,17 @@ def with_own_state(model: Model, state: StateNames) -> Model:
     builder.sizes = Sizes()
     inputs, stored = [], {}
     for position, port in enumerate(model.inputs):
-        axis = _batch_axis(model, port) if position in pairs else 0
-        shape = (*port.shape[axis : axis + 1], *port.shape[:axis], *port.shape[axis + 1 :])
-        given = builder.input(port.name, port.dtype, shape)
-        stored[position] = given, axis
-        inputs.append(given.move(0, axis) if axis else given)
+        layout = _layout(model, port, model.graph.outputs[pairs[position]]) if position in pairs else None
+        given = builder.input(port.name, port.dtype, layout.stored_shape if layout else port.shape)
+        stored[position] = given, layout
+        inputs.append(layout.restored(given) if layout else given)
     outputs = builder.inline(model.graph, inputs)
     own = len(outputs) - model.state_count
     kept = [position for position in range(own) if position not in pairs.values()] or [0]
     states = []
     for old, new in (*pairs.items(), *((len(inputs) - n, len(outputs) - n) for n in range(model.state_count, 0, -1))):
-        given, axis = stored[old]
-        states.append((given, outputs[new].move(axis, 0) if axis else outputs[new]))
+        given, layout = stored[old]
+        states.append((given, layout.stored(outputs[new]) if layout else outputs[new]))
     dtypes: Any = [model.outputs[position].dtype for position in kept]
     named = [(model.outputs[position].name, outputs[position]) for position in kept]
     made = builder.finish(named, source=model.source, int_type=dtypes, states=states)
@@ -65,16 +67,23 @@ def _position(key: str | int, names: Sequence[str], side: str) -> int:
 
 
 def _with_settled_shapes(model: Model, pairs: Mapping[int, int]) -> Model:
-    """An axis that only the state has cannot be read off a call's inputs, so it is fixed."""
+    """An axis that only the state has cannot be read off a call's inputs, so it is fixed, or follows the batch."""
     given = dims.names(*(size for at, port in enumerate(model.inputs) if at not in pairs for size in port.shape))
-    outputs, sizes = model.output_ports(), {}
+    outputs, tied = model.output_ports(), {}
     for old, new in pairs.items():
         for size, following in zip(model.inputs[old].shape, outputs[new].shape):
             if not isinstance(size, int) and str(size) not in given:
-                sizes[str(size)] = following if isinstance(following, int) else model.example_sizes.get(str(size), 0)
-    if unknown := [axis for axis, size in sizes.items() if not size]:
-        raise Error(f"only the state has the axis {unknown[0]}, so its size is not known; give example_inputs")
-    model = with_fixed_axes(model, sizes, "only the stream's state has it")
+                tied[str(size)] = size if str(size) in dims.names(following) else following
+    examples = model.example_sizes
+    if unknown := sorted(dims.names(*tied.values()) - {"batch", *examples}):
+        raise Error(f"the state's shape depends on the axis {unknown[0]}, whose size is not known; give example_inputs")
+    sizes = {axis: examples[axis] for axis in dims.names(*tied.values()) - {"batch"}}
+    tied = {axis: dims.substitute(size, sizes) for axis, size in tied.items()}
+    sizes |= {axis: size for axis, size in tied.items() if isinstance(size, int)}
+    with_batch = {axis: size for axis, size in tied.items() if axis not in sizes}
+    others = {axis: size for axis, size in examples.items() if axis not in with_batch}
+    model = with_sizes(model, with_batch).model_copy(update={"example_sizes": others})
+    model = with_fixed_axes(model, sizes, "the shape of the stream's state depends on it")
     outputs = model.output_ports()
     for old, new in pairs.items():
         port, output = model.inputs[old], outputs[new]
@@ -86,9 +95,14 @@ def _with_settled_shapes(model: Model, pairs: Mapping[int, int]) -> Model:
     return model
 
 
-def _batch_axis(model: Model, port: Port) -> int:
-    """PyTorch's recurrent layers hold their state as (layers, batch, width)."""
-    types = model.types()
+def _layout(model: Model, port: Port, following: int) -> StateLayout | None:
+    """PyTorch's recurrent layers hold their state as (layers, batch, width), and a dual path has batch * bands rows."""
+    types, batch = model.types(), dims.symbol("batch")
+    if batch not in port.shape and "batch" in dims.names(*port.shape):
+        rows = {each.value: Place(each.shape.index(batch), batch) for each in model.inputs if batch in each.shape}
+        if (place := trail(model.graph, types, rows).get(following)) is None:
+            raise Error(f"the state {port.name!r} has shape {port.shape}, in which the rows cannot be told apart")
+        return StateLayout(port.shape, place.axis, place.outer, batch)
     sizes = (node.op.batch_size([types[value] for value in node.inputs]) for node in model.graph.nodes)
-    batch = dims.symbol("batch") if dims.symbol("batch") in port.shape else next(filter(None, sizes), None)
-    return next((axis for axis, size in enumerate(port.shape) if size == batch), 0)
+    size = batch if batch in port.shape else next(filter(None, sizes), None)
+    return StateLayout(port.shape, port.shape.index(size), 1, size) if size is not None and size in port.shape else None
