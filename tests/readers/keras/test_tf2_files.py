@@ -155,3 +155,13 @@ def test_a_lite_file_is_named(tmp_path):
     (tmp_path / "model.bin").write_bytes(b"\x1c\0\0\0TFL3" + bytes(64))
     with pytest.raises(lt.Error, match=r"TensorFlow Lite file; give the Keras.*SavedModel"):
         lt.read(tmp_path / "model.bin")
+
+
+@pytest.mark.parametrize("save", [tf.saved_model.save, lambda model, path: model.export(path, verbose=False)])
+def test_the_variables_and_the_lookup_table_of_keras_3_in_a_saved_model(save, tmp_path):
+    keras = pytest.importorskip("keras")
+    L = keras.layers
+    layers = [L.IntegerLookup(vocabulary=[9, 3, 7], num_oov_indices=2), L.Embedding(5, 2), L.Conv1DTranspose(2, 3, 2)]
+    model = zoo.randomize(keras, keras.Sequential([keras.Input((None,), dtype="int32"), *layers]))
+    save(model, str(tmp_path))
+    assert_matches(lt.reference(lt.read(tmp_path))(zoo.tokens()), np.asarray(model(zoo.tokens())))

@@ -10,6 +10,7 @@ from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
 from .functions import inlined
 from .lowered import without_invariants
+from .objects import with_captures_bound
 from .signatures import served_signature
 
 _MESSAGES = {
@@ -29,16 +30,17 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
     if content is Content.GRAPH:
         return without_invariants(TfGraph(inlined(message), form, definition=message))
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
-    if meta_graph.HasField("object_graph_def"):
+    if has_objects := meta_graph.HasField("object_graph_def"):
         try:
             served: Signature | None = served_signature(meta_graph, path.parent, signature)
         except (LookupError, ValueError) as error:
             raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
     else:
         served = _signature(meta_graph, signature)
-    return TfGraph(
+    graph = TfGraph(
         inlined(meta_graph.graph_def), form, served, meta_graph.saver_def.restore_op_name, meta_graph.graph_def
     )
+    return with_captures_bound(graph) if has_objects else graph
 
 
 def served_graph(path: Path) -> Any:
