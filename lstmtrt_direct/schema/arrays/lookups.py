@@ -1,7 +1,10 @@
 """Reading and writing entries by index, and masks made from indices."""
 
+import numpy as np
+
 from ..._errors import Unsupported
 from .. import compose, dims, ops
+from ..base import NDArray
 from ..dims import Dim
 from ..value import Operand, Value
 from .layout import along
@@ -34,12 +37,30 @@ def gather(table: Value, indices: Value, axis: int = 0, batch_axes: int = 0) -> 
 
 def gather_nd(table: Value, indices: Value, batch_axes: int = 0) -> Value:
     """The last axis of `indices` holds an index for each of the table's first axes after its batch axes."""
+    flat, merged = as_rows(table, indices, batch_axes)
+    return gather(merged, flat, batch_axes, batch_axes)
+
+
+def as_rows(table: Value, indices: Value, batch_axes: int = 0) -> tuple[Value, Value]:
+    """The indices of `gather_nd` as those of one axis, and the table with the indexed axes merged into it."""
     end = batch_axes + table.builder.sizes.fix(indices.shape[-1], "it counts the indexed axes")
     flat = indices.index(-1, 0)
     for position, size in enumerate(table.shape[batch_axes + 1 : end], 1):
         flat = flat * size + indices.index(-1, position)
-    merged = table.reshape(*table.shape[:batch_axes], dims.product(table.shape[batch_axes:end]), *table.shape[end:])
-    return gather(merged, flat, batch_axes, batch_axes)
+    return flat, table.reshape(*table.shape[:batch_axes], dims.product(table.shape[batch_axes:end]), *table.shape[end:])
+
+
+def looked_up(x: Value, keys: NDArray, values: NDArray, unknown: Operand) -> Value:
+    """The value for each entry of x among the keys, by a binary search."""
+    order = np.argsort(keys, kind="stable")
+    halvings = (len(keys) - 1).bit_length()
+    order = np.pad(order, (0, 2**halvings - len(order)), "edge")
+    in_order = x.builder.constant(keys[order])
+    at = compose.full(x.builder, x.shape, 0)  # the last key that is not above x
+    for bit in reversed(range(halvings)):
+        further = at + 2**bit
+        at = compose.where(x < in_order.take(further), at, further)
+    return compose.where(in_order.take(at).equal(x), x.builder.constant(values[order]).take(at), unknown)
 
 
 def put_along(x: Value, indices: Value, values: Value, axis: int) -> Value:

@@ -5,6 +5,7 @@ import math
 from .. import compose, ops
 from ..dims import Dim
 from ..value import Value
+from .arithmetic import exp, remainder
 
 
 def cumsum(x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Value:
@@ -14,6 +15,16 @@ def cumsum(x: Value, axis: int, *, exclusive: bool = False, reverse: bool = Fals
     if not exclusive:
         return sums
     return compose.pad(sums, axis, int(not reverse), int(reverse)).narrow(axis, int(reverse), x.shape[axis])
+
+
+def cumprod(x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Value:
+    """Of floats, from running sums of their logarithms, zeros and negative signs."""
+    is_zero = x.equal(0)
+    size = compose.where(is_zero, 1, x.unary("abs")).unary("log")
+    logarithm, zeros, negatives = (
+        cumsum(y, axis, exclusive=exclusive, reverse=reverse) for y in (size, is_zero, x < 0)
+    )
+    return compose.where(zeros > 0, 0.0, exp(logarithm) * (1 - 2 * remainder(negatives, 2)))
 
 
 def top_k(x: Value, k: Dim, axis: int = -1, *, largest: bool = True) -> tuple[Value, Value]:

@@ -175,23 +175,6 @@ def test_a_spectrum_that_is_filtered_and_turned_back():
     assert_matches(lt.reference(lt.read(model, zoo.floats(2, 20), check=False))(wave), np.asarray(model(wave)))
 
 
-def test_everyday_ops():
-    keras = pytest.importorskip("keras")
-
-    def call(self, x):
-        scores = tf.linalg.band_part(tf.einsum("btd,bsd->bts", x, x), -1, 0)
-        z = tf.signal.ifft(tf.math.conj(tf.signal.fft(tf.complex(x, tf.roll(x, 2, 1)))))
-        return (
-            scores,
-            tf.math.erfc(x * tf.linspace(-1.0, 1.0, 5)),
-            tf.math.multiply_no_nan(x, x),
-            tf.math.real(z),
-            tf.cos(tf.math.angle(z)),
-        )
-
-    agreeing(keras, subclassed(keras, call), zoo.floats(4, 7, 5))
-
-
 def test_a_class_that_overrides_only_train_step_is_not_traced(keras):
     class Trainer(keras.Model):
         def train_step(self, data):

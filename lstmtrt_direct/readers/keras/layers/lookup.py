@@ -59,7 +59,7 @@ class IntegerLookup(Simple):
         else:
             context.builder.note("changed", f"{self} gives -1 for an id outside its vocabulary, where Keras raises")
             unknown = x.builder.constant(-1)
-        ids = _looked_up(x, tokens, first, unknown)
+        ids = arrays.looked_up(x, tokens, first + np.arange(len(tokens)), unknown)
         if self.mask_token is not None:
             ids = compose.where(x.equal(self.mask_token), 0 if has_mask_index else -1, ids)
         return ids if self.output_mode == "int" else self._encoded(ids, first + len(tokens))
@@ -80,15 +80,3 @@ class IntegerLookup(Simple):
             ids = ids.squeeze(-1) if ids.rank > 1 and ids.shape[-1] == 1 else ids
             return arrays.one_hot(ids, depth, -1, 1.0, 0.0)
         return arrays.one_hot(ids, depth, -1, 1.0, 0.0).reduce("sum" if self.output_mode == "count" else "max", [-2])
-
-
-def _looked_up(x: Value, tokens: NDArray, first: int, unknown: Value) -> Value:
-    order = np.argsort(tokens, kind="stable")
-    halvings = (len(tokens) - 1).bit_length()
-    order = np.pad(order, (0, 2**halvings - len(order)), "edge")
-    keys, indices = x.builder.constant(tokens[order]), x.builder.constant(order + first)
-    at = compose.full(x.builder, x.shape, 0)  # the last key that is not above x
-    for bit in reversed(range(halvings)):
-        further = at + 2**bit
-        at = compose.where(x < keys.take(further), at, further)
-    return compose.where(keys.take(at).equal(x), indices.take(at), unknown)

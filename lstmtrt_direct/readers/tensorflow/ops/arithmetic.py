@@ -21,7 +21,7 @@ _ACTIVATIONS = {
     "Softplus": Activation(name="softplus"), "Softsign": Activation(name="softsign"),
     "swish_f32": Activation(name="silu"),
 }  # fmt: skip
-_NUMPY_NAMES = {"Neg": "negative", "Inv": "reciprocal", "Rint": "round", "LogicalNot": "logical_not"}
+_NUMPY_NAMES = {"Neg": "negative", "Inv": "reciprocal", "Atan": "arctan", "Rint": "round", "LogicalNot": "logical_not"}
 _UNARY = {
     name: (arrays.ELEMENTWISE | arrays.TESTS)[_NUMPY_NAMES.get(name, name.lower())]
     for name in (

@@ -1,5 +1,7 @@
 """Slices and lookups."""
 
+import numpy as np
+
 from ...._errors import Unsupported
 from ....schema import Dim, Value, arrays, compose
 from ..pending import GatherNd
@@ -61,6 +63,19 @@ def gather_nd(call: Call, table: Value, indices: Value) -> Value:
 def one_hot(call: Call, indices: Value, depth: Value, on: Value, off: Value) -> Value:
     (classes,) = sizes_in(depth, "the depth")
     return arrays.one_hot(indices, classes, call.attr("axis", -1), on, off)
+
+
+@translates("IntegerTableFind")
+def table_find(call: Call, x: Value, keys: Value, values: Value, default: Value) -> Value:
+    """Our name for a LookupTableFindV2 in a table whose contents are known."""
+    if keys.array is None or values.array is None or keys.rank != 1 or keys.shape != values.shape:
+        raise Unsupported("the keys and values of a table must be constant vectors of one length")
+    return arrays.looked_up(x, keys.array, values.array, default)
+
+
+@translates("Bucketize")
+def bucketize(call: Call, x: Value) -> Value:
+    return (x.unsqueeze(-1) >= np.array(call.attr("boundaries", []), "float32")).cast("int").reduce("sum", [-1])
 
 
 @translates("ListDiff")

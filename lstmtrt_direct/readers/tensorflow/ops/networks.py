@@ -20,6 +20,7 @@ class _Layout:
         self._call = call
         self.channel_axis = 1 if call.attr("data_format", "NHWC").startswith("NC") else x.rank - 1
         self._space_axes = [axis for axis in range(1, x.rank) if axis != self.channel_axis]
+        self.space = [x.shape[axis] for axis in self._space_axes]
         self._x = x
 
     def in_space(self, name: str) -> tuple[int, ...]:
@@ -31,8 +32,8 @@ class _Layout:
     def pads(self, window: Sequence[int]) -> tuple[tuple[Dim, Dim], ...]:
         padding = self._call.attr("padding")
         if padding == "SAME":
-            sizes = [self._x.shape[axis] for axis in self._space_axes]
-            return tuple(map(compose.same_padding, sizes, window, self.in_space("strides"), self.in_space("dilations")))
+            strides, dilations = self.in_space("strides"), self.in_space("dilations")
+            return tuple(map(compose.same_padding, self.space, window, strides, dilations))
         explicit = {"EXPLICIT": self._call.attr("explicit_paddings", []), "VALID": [0, 0] * self._x.rank}[padding]
         return tuple((explicit[2 * axis], explicit[2 * axis + 1]) for axis in self._space_axes)
 
@@ -61,6 +62,27 @@ def convolve(call: Call, x: Value, filters: Value) -> Value:
         dilations=layout.in_space("dilations"),
         pads=layout.pads(kernel.shape[:-2]),
         groups=groups,
+    )
+    return layout.apply(op)
+
+
+@translates("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def convolve_transposed(call: Call, shape: Value, filters: Value, x: Value) -> Value:
+    layout, kernel = _Layout(call, x), _kernel(filters)  # (*window, out, in)
+    window, strides, dilations = kernel.shape[:-2], layout.in_space("strides"), layout.in_space("dilations")
+    result = _Layout(call, call.builder.constant(0.0).broadcast(*sizes_in(shape, "the shape of the result")))
+    crops = []
+    for size, wanted, width, stride, dilation, (before, _) in zip(
+        layout.space, result.space, window, strides, dilations, result.pads(window), strict=True
+    ):
+        after = (size - 1) * stride + (width - 1) * dilation + 1 - before - wanted
+        crops.append(tuple(call.builder.sizes.fix(each, "it decides how much is cropped") for each in (before, after)))
+    op = ops.ConvolveTransposed(
+        kernel=np.ascontiguousarray(np.moveaxis(kernel, (-1, -2), (0, 1))),
+        bias=np.zeros(kernel.shape[-2], "float32"),
+        strides=strides,
+        dilations=dilations,
+        crops=tuple(crops),
     )
     return layout.apply(op)
 

@@ -39,7 +39,10 @@ def softmax(call: Call, x: Value) -> Value:
     return x.softmax(log=call.node.op == "LogSoftmax")
 
 
-@translates("Cumsum")
-def cumsum(call: Call, x: Value, axis: Value) -> Value:
+@translates("Cumsum", "Cumprod")
+def cumulate(call: Call, x: Value, axis: Value) -> Value:
+    if call.node.op == "Cumprod" and x.kind != "float":
+        raise Unsupported("it is translated for floats only")
+    function = arrays.cumsum if call.node.op == "Cumsum" else arrays.cumprod
     exclusive, reverse = call.attr("exclusive", False), call.attr("reverse", False)
-    return arrays.cumsum(x, number_in(axis, "the axis"), exclusive=exclusive, reverse=reverse)
+    return function(x, number_in(axis, "the axis"), exclusive=exclusive, reverse=reverse)
