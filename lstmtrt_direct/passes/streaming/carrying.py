@@ -1,6 +1,6 @@
 """Finds out whether a model's own state hands a value from one call to the next unchanged.
 
-Sources stack, slice, transpose and assign to their state in many ways. So the entries are numbered, and sent through those ops.
+Sources stack, slice and assign to their state in many ways. So the entries are numbered, and sent through those ops.
 """
 
 from collections.abc import Collection, Mapping, Sequence
