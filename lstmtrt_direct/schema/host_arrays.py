@@ -22,7 +22,9 @@ def to_numpy(given: Any, what: str) -> NDArray:
     if array.dtype.name == "bfloat16":
         return array.astype(np.float32)
     if array.dtype.kind not in "fiub":
-        raise Error(f"{what} is a {type(given).__name__} of {array.dtype}; give an array of numbers")
+        is_text = array.size > 0 and isinstance(array.flat[0], str | bytes)
+        hint = ". An engine holds no strings, so it takes the ids that the model's text layer makes" * is_text
+        raise Error(f"{what} is a {type(given).__name__} of {array.dtype}; give an array of numbers{hint}")
     return array
 
 

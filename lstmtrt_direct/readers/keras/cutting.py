@@ -75,13 +75,15 @@ class LayerGraph:
             shape = strings.saved.input_shape if strings and are_ids else None  # type: ignore[assignment]
         return Saved(kind="InputLayer", name=ref.layer, input_shape=shape, dtype="int64" if are_ids else "float32")
 
+    def names(self) -> list[str]:
+        """Of the inputs and the layers."""
+        return list(dict.fromkeys([*(each[0] for each in self.inputs), *(key[0] for key in self.nodes)]))
+
     def _key(self, name: str) -> Key:
         keys = [(ref.layer, ref.call) for own, ref, _ in self.inputs if name in (own, ref.layer)]
         keys = keys or [key for key in self.nodes if key[0] == name]
         if not keys:
-            names = list(dict.fromkeys([*(each[0] for each in self.inputs), *(key[0] for key in self.nodes)]))
-            shown = names if len(names) <= 40 else [*names[:20], "...", *names[-20:]]
-            raise Error(f"the model has no layer {name!r} to be cut at; it has {', '.join(shown)}")
+            raise no_such_layer(name, self.names())
         if len(keys) > 1:
             raise Error(f"layer {name!r} is called {len(keys)} times; cut the model at a layer that is called once")
         return keys[0]
@@ -178,6 +180,11 @@ def chosen(results: Mapping[Key, Sequence[Any]], targets: Collection[Target]) ->
     ]
 
 
+def no_such_layer(name: str, names: Sequence[str]) -> Error:
+    shown = names if len(names) <= 40 else [*names[:20], "...", *names[-20:]]
+    return Error(f"the model has no layer {name!r} to be cut at; it has {', '.join(shown)}")
+
+
 def source_name(ref: Ref) -> str:
     return f"{ref.layer}_{ref.output}" if ref.output else ref.layer
 
@@ -192,7 +199,7 @@ def warnings_at(layer: Layer, *, has_mask: bool) -> list[str]:
     if is_text_front(layer):
         return [
             f"the text layer {name!r} ({layer.saved.kind}) and all before it are cut off, since an engine holds no "
-            f"strings, so the input {name!r} takes its output. In Keras, model.get_layer({name!r}) computes that, and "
+            f"strings, so the input {name!r} takes its output. Call that layer in Keras to compute it; "
             "its get_vocabulary() lists the tokens in the order of their ids"
         ]
     return [f"the mask that layer {name!r} gives ends at the cut, so padded steps are not skipped"] * has_mask

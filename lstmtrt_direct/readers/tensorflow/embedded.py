@@ -144,7 +144,10 @@ def _graph_of(function: Any, taken: Collection[Any]) -> tuple[TfGraph, Variables
 def _explained(graph: TfGraph, needed: list[TensorRef], error: Unsupported) -> Unsupported:
     """In place of advice that is meant for a saved graph."""
     if drawing := next((each.node for each in needed if "Random" in graph[each].op), None):
-        return Unsupported(f"{drawing}: the code draws random numbers at inference, which an engine does not do")
+        return Unsupported(
+            f"{drawing}: the code draws random numbers at inference, which an engine does not do. Name a layer before "
+            f"it in outputs=[...], or describe its layer without the noise in layers={{name: translate}}"
+        )
     unknown = {node.op: node.name for node in reversed(untranslatable(graph, needed)) if node.op != "Placeholder"}
     if not unknown or not isinstance(error, NoTranslator):
         return error

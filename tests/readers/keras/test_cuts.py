@@ -61,6 +61,49 @@ def test_a_text_front_end_is_cut_off(keras, tmp_path):
         assert_matches(lt.reference(read)(np.asarray(text(sentences))), expected)
 
 
+def test_a_subclassed_model_is_cut_at_its_layers_and_loses_its_labels(keras):
+    class Trainer(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.front = keras.layers.Conv1D(3, 2, name="front")
+            self.back = keras.Sequential([keras.layers.SimpleRNN(2, name="rnn"), keras.layers.Dense(2, name="twice")])
+
+        def call(self, frames, labels):
+            y = self.back(self.front(tf.math.lgamma(frames)) * 2)
+            return self.back.layers[-1](y) * labels
+
+    model, x = Trainer(), zoo.floats(4, 7, 3)
+    model(tf.ones((2, 3, 5)), tf.ones((2, 1)))
+    read = lt.read(model, inputs="front", outputs="rnn")
+    assert [each.name for each in (*read.inputs, *read.outputs)] == ["front", "rnn"] and not read.notes
+    assert_matches(lt.reference(read)(x), np.asarray(model.back.layers[0](x * 2)))
+    assert [each.name for each in lt.read(model, (x[:, 0, :2], x[:, 0, :1]), inputs="rnn").inputs] == ["rnn", "labels"]
+    for name, words in [("twice", "called 2 times"), ("back", "no layer 'back'.* front, .*rnn")]:
+        with pytest.raises(lt.Error, match=words):
+            lt.read(model, outputs=name)
+
+
+@pytest.mark.parametrize("prepared", [tf.identity, tf.strings.strip])
+def test_a_text_layer_inside_a_subclassed_model_is_cut_off(keras, prepared):
+    class Classifier(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.text = keras.layers.TextVectorization(vocabulary=["a", "b", "c"], name="words")
+            self.embed, self.rnn = keras.layers.Embedding(5, 3, mask_zero=True), keras.layers.SimpleRNN(2)
+
+        def call(self, sentences):
+            return self.rnn(self.embed(self.text(prepared(sentences))))
+
+    model, sentences = Classifier(), tf.constant(["a b x c", "c"])
+    expected = np.asarray(model(sentences))
+    with pytest.warns(lt.AssumptionWarning, match=r"'words' \(TextVectorization\)"):
+        read = lt.read(model)
+    assert [note.kind for note in read.notes] == ["changed"]
+    assert_matches(lt.reference(read)(np.asarray(model.text(sentences))), expected)
+    with pytest.raises(lt.Error, match="takes the ids that the model's text layer makes"):
+        lt.read(model, sentences)
+
+
 def test_strings_that_no_text_layer_takes():
     keras = pytest.importorskip("tf_keras")
     x = keras.Input((3,), dtype="string", name="digits")

@@ -149,9 +149,12 @@ def test_what_is_not_a_whole_model(keras):
         def call(self, x):
             return x
 
+    trainer = type("Trainer", (keras.Model,), {})()
+    trainer.encoder = Subclassed()
     for source, words in [
         (Subclassed(), "no weights yet"),
-        (keras.layers.Dense(2), "not a Keras model"),
+        (trainer, "no call method.*parts: encoder"),
+        (pytest.importorskip("tensorflow").Module(), "not a Keras model or layer.*tf.saved_model.save"),
         (keras.Sequential([keras.layers.Dense(2)]), "no weights yet"),
     ]:
         with pytest.raises(lt.Error, match=words):

@@ -138,6 +138,22 @@ def test_a_custom_cell_with_a_mask(keras, backwards):
     assert kinds(agreeing(keras, model, zoo.padded(zoo.floats(4, 7, 5)), examples=False)).count("Scan") == 1
 
 
+def test_a_cell_that_takes_constants_or_several_sequences():
+    keras = pytest.importorskip("tf_keras")
+
+    class Attending(keras.layers.Layer):
+        state_size = 5
+
+        def call(self, x, states, constants=None):
+            h = tf.sin(tf.add_n(tf.nest.flatten(x)) * states[0] + (tf.reduce_max(constants[0], 1) if constants else 1))
+            return h, [h]
+
+    x, y = keras.Input((None, 5)), keras.Input((None, 5))
+    outputs = [keras.layers.RNN(Attending())(x, constants=y), keras.layers.RNN(Attending())((x, y))]
+    model, xs = keras.Model([x, y], outputs), list(zoo.floats(2, 4, 7, 5))
+    assert_matches(lt.reference(lt.read(model, check=False))(*xs), [np.asarray(each) for each in model(xs)])
+
+
 def test_custom_activations_in_stacked_cells_and_in_a_wrapper(keras):
     L = keras.layers
     cells = [L.GRUCell(3), L.SimpleRNNCell(2, activation=lambda x: tf.sin(x) * x)]
@@ -183,6 +199,22 @@ def test_a_class_that_overrides_only_train_step_is_not_traced(keras):
     x = keras.Input((None, 5))
     read = agreeing(keras, Trainer(x, keras.layers.GRU(2)(x)), zoo.floats(4, 7, 5))
     assert "traced" not in read.source
+
+
+def test_an_overridden_predict_step_is_warned_of(keras):
+    class Labeller(keras.Model):
+        def predict_step(self, data):
+            return tf.argmax(self(data), -1)
+
+    x = keras.Input((5,))
+    with pytest.warns(lt.AssumptionWarning, match="Labeller overrides predict_step"):
+        assert "model(x)" in lt.read(Labeller(x, keras.layers.Dense(2)(x))).notes[0].text
+
+
+def test_a_layer_by_itself(keras):
+    layer, x = keras.layers.SimpleRNN(2, return_state=True), zoo.floats(4, 7, 5)
+    expected = [np.asarray(y) for y in layer(x)]
+    assert_matches(lt.reference(lt.read(layer, x[:2, :3]))(x), expected)
 
 
 def test_what_a_config_does_not_say_of_a_live_layer(keras):

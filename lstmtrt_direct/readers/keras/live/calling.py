@@ -1,27 +1,18 @@
-"""A live model, or the part of it that is wanted, as a function of a flat list of tensors."""
+"""How a live model is called: its arguments, and the part of it that is wanted."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...._errors import Error, Unsupported
 from ....schema.host_arrays import to_numpy
 from ...examples import holds_arrays
 from ..cutting import is_text_front
-from ..layer import Saved
-from .framework import flattened, mapped, own_base, runs_as
-from .graphs import LiveGraph, declared_by
-
-Named = list[tuple[str, Any]]
-
-
-@dataclass(frozen=True)
-class LiveCall:
-    inputs: list[Saved]
-    function: Callable[[Sequence[Any]], Named]
-    has_incidental_shape: bool = False  # the inputs' shapes are only those of one call
-    warnings: Sequence[str] = ()
+from ..layer import Layer, Saved
+from .framework import Keras, flattened, mapped, own_base, runs_as
+from .graphs import LiveCall, LiveGraph, Named, declared_by, saved_of
 
 
 def call_of(
@@ -31,19 +22,73 @@ def call_of(
     outputs: Sequence[str] | None,
     constants: Mapping[str, Any] | None,
 ) -> LiveCall:
-    base = own_base(model, "Sequential", "Functional")
-    has_graph = base is not None and bool(getattr(model, "inputs", None))
-    if has_graph and runs_as(model, base) and not constants:
-        graph = LiveGraph.of_live(model)
-        has_text = any(is_text_front(node.layer) for node in graph.nodes.values())
-        if inputs or outputs or has_text or own_base(model, "Sequential"):
-            declared, function, warnings = graph.part(inputs or (), outputs)
-            return LiveCall(declared, function, not has_input(model), warnings)
-    elif inputs or outputs:
+    names = [*(inputs or ()), *(outputs or ())]
+    if is_cut_inside(model, names) or (names and constants):
+        return _inner_part(model, examples, inputs or (), outputs or (), constants)
+    graph = None if constants else _graph_of(model)
+    if graph and (inputs or outputs or _text_layers(model) or own_base(model, "Sequential")):
+        return graph.part(inputs or (), outputs, has_incidental_shape=not has_input(model))
+    return _whole(model, examples, constants)
+
+
+def is_cut_inside(model: Any, names: Sequence[str]) -> bool:
+    """Whether a layer with one of these names, or a text layer, lies deeper than the model's own graph of layers."""
+    wanted = [*names, *_text_layers(model)]
+    if not wanted or (graph := _graph_of(model)) is None:
+        return bool(wanted)
+    deeper = {layer.name for layer in model._flatten_layers()} - {*graph.names(), *(name for name, _ in graph.outputs)}
+    deeper -= {ref.layer for _, ref, _ in graph.inputs}
+    return not deeper.isdisjoint(wanted)
+
+
+def _graph_of(model: Any) -> LiveGraph | None:
+    is_graph = runs_as(model, own_base(model, "Sequential", "Functional")) and getattr(model, "inputs", None)
+    return LiveGraph.of_live(model) if is_graph else None
+
+
+def _text_layers(model: Any) -> list[str]:
+    found = [layer for layer in model._flatten_layers() if is_text_front(Layer(saved=saved_of(layer)))]
+    held = {id(part) for layer in found for part in layer._flatten_layers(include_self=False)}
+    return [layer.name for layer in found if id(layer) not in held]
+
+
+def _inner_part(
+    model: Any,
+    examples: tuple[Any, ...] | None,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    constants: Mapping[str, Any] | None,
+) -> LiveCall:
+    if (backend := Keras.of(model).backend) != "tensorflow":
+        if not (inputs or outputs):
+            return _whole(model, examples, constants)
         raise Unsupported(
-            f"{type(model).__name__} has its own call, so it has no graph of layers to cut; "
+            f"a subclassed or nested model is cut at its layers on the tensorflow backend only, and this is {backend}; "
             "give a model that calls only the layers that you want"
         )
+    from .inner_cuts import cut_inside
+
+    def as_strings(call: LiveCall) -> LiveCall:
+        return replace(call, inputs=[each.model_copy(update={"dtype": "string"}) for each in call.inputs])
+
+    # The examples are those of the part, which may or may not have the inputs of the whole.
+    wholes = []
+    for own in [None] if examples is None else [None, examples] if inputs else [examples, None]:
+        with suppress(Error):
+            wholes.append(_whole(model, own, constants))
+    wholes = wholes or [_whole(model, examples, constants)]
+    failures = []
+    for whole in [*wholes, *(map(as_strings, wholes[-1:]) if _text_layers(model) else ())]:
+        try:
+            return cut_inside(model, whole, inputs, outputs)
+        except Error as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _whole(model: Any, examples: tuple[Any, ...] | None, constants: Mapping[str, Any] | None) -> LiveCall:
+    base = own_base(model, "Sequential", "Functional")
+    has_graph = base is not None and bool(getattr(model, "inputs", None))
     keywords = {"training": False, **(constants or {})}
     arguments = [_declared_nest(model)] if has_graph else _arguments(model, examples, keywords)
     declared = [each for each in flattened(arguments) if isinstance(each, Saved)]
@@ -52,8 +97,8 @@ def call_of(
         remaining = iter(tensors)
         given = mapped(lambda each: next(remaining) if isinstance(each, Saved) else each, arguments)
         results = _named(model(*given, **keywords), "output")
-        if has_graph and runs_as(model, base) and not isinstance(model.output, dict):
-            return [(own._keras_history[0].name, y) for own, (_, y) in zip(flattened(model.output), results)]
+        if has_graph and runs_as(model, base) and not isinstance(_output_nest(model), dict):
+            return [(own._keras_history[0].name, y) for own, (_, y) in zip(flattened(_output_nest(model)), results)]
         return results
 
     return LiveCall(declared, call, not has_graph or not has_input(model))
@@ -69,6 +114,10 @@ def has_input(model: Any) -> bool:
     _, met = model._tracker.config["layers"]
     batch_sizes = [tensor.shape[0] for tensor in getattr(model, "inputs", None) or ()]
     return type(met[0]).__name__ == "InputLayer" or None in batch_sizes  # as after build((None, ...))
+
+
+def _output_nest(model: Any) -> Any:
+    return model.outputs if own_base(model, "Sequential") else model.output
 
 
 def _declared_nest(model: Any) -> Any:
@@ -88,7 +137,11 @@ def _arguments(model: Any, examples: tuple[Any, ...] | None, keywords: Mapping[s
     if examples is None:
         if not any(flattened(recorded)):
             raise Error(f"{type(model).__name__} does not record its inputs; give example_inputs")
-        arguments = recorded
+        # Keras 3 may record the first argument alone.
+        required = [
+            name for name in names if name in parameters and parameters[name].default is inspect.Parameter.empty
+        ]
+        arguments = [*recorded, *(Saved(kind="InputLayer", name="", dtype="_infer") for _ in required[len(recorded) :])]
     else:
         arguments = mapped(_declared_example, list(examples), lambda item: not holds_arrays(item) and item != [])
         flat = flattened(arguments)

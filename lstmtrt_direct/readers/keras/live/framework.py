@@ -25,8 +25,11 @@ class Keras:
 
     @classmethod
     def of(cls, model: Any) -> "Keras":
-        if own_base(model, "Model") is None:
-            raise Error(f"a {type(model).__name__} is not a Keras model; wrap a layer in keras.Sequential")
+        if own_base(model, "Layer") is None:
+            raise Error(
+                f"a {type(model).__name__} is not a Keras model or layer; for a tf.Module or a tf.function, give the "
+                "folder that tf.saved_model.save writes"
+            )
         layer_class = [base for base in type(model).__mro__ if _is_own(base, "Layer")][-1]
         package = layer_class.__module__.partition(".")[0]
         modules = [sys.modules.get(name) for name in (f"{package}.python.keras", f"{package}.src", package)]
@@ -40,16 +43,16 @@ class Keras:
         return tensor if dtype == "_infer" else convert.cast(tensor, dtype)
 
     @contextmanager
-    def intercepted(self, handler: Handler) -> Iterator[None]:
-        """Every call of a layer that this thread makes goes to the handler."""
+    def intercepted(self, handler: Handler, *, keeps_outer: bool = False) -> Iterator[None]:
+        """Every call of a layer that this thread makes goes to the handler, which hides any earlier one by default."""
         thread = threading.get_ident()
         with _INTERCEPTING:
             previous = self.layer_class.__call__
-            original = getattr(previous, "keras_own", previous)  # a trace inside another has the calls to itself
+            original = getattr(previous, "keras_own", previous)
 
             @wraps(original)  # which also keeps AutoGraph from rewriting it
             def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-                proceed = partial(original, layer, *args, **kwargs)
+                proceed = partial(previous if keeps_outer else original, layer, *args, **kwargs)
                 return handler(layer, args, kwargs, proceed) if threading.get_ident() == thread else proceed()
 
             call.keras_own = original  # type: ignore[attr-defined]

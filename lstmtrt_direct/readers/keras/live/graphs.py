@@ -2,13 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..config import Ref, is_keras_own
 from ..cutting import TEXT_LAYERS, Key, LayerGraph, chained, chosen, given, is_text_front, source_name, warnings_at
 from ..layer import Layer, Saved
 from ..layers.networks import InputLayer, Node, run_nodes
 from .framework import flattened, mapped, mask_of, own_base, runs_as
+
+Named: TypeAlias = list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class LiveCall:
+    """A live model, or the part of it that is wanted, as a function of a flat list of tensors."""
+
+    inputs: list[Saved]
+    function: Callable[[Sequence[Any]], Named]
+    has_incidental_shape: bool = False  # the inputs' shapes are only those of one call
+    warnings: Sequence[str] = ()
 
 
 class LiveNode(Layer):
@@ -43,10 +55,7 @@ class LiveGraph(LayerGraph):
         named = _entries(model.output) or [(each._keras_history[0].name, each) for each in model.outputs]
         return cls(list(inputs), dict(reversed(nodes.items())), [(name, _ref(tensor)) for name, tensor in named])
 
-    def part(
-        self, inputs: Sequence[str], outputs: Sequence[str] | None
-    ) -> tuple[list[Saved], Callable[[Sequence[Any]], list[tuple[str, Any]]], list[str]]:
-        """The inputs of a cut, the function between them and its named outputs, and what to warn of."""
+    def part(self, inputs: Sequence[str], outputs: Sequence[str] | None, *, has_incidental_shape: bool) -> LiveCall:
         nodes, entering = self.needed(inputs, outputs)
         own = {ref: layer.saved for _, ref, layer in self.inputs if layer}
         declared, warnings = [], []
@@ -63,10 +72,10 @@ class LiveGraph(LayerGraph):
                 declared.append(declared_by(source_name(ref), made))
             warnings += warnings_at(layer, has_mask=mask_of(made) is not None)
 
-        def function(tensors: Sequence[Any]) -> list[tuple[str, Any]]:
+        def function(tensors: Sequence[Any]) -> Named:
             return chosen(run_nodes(None, nodes, given(entering, tensors)), self.targets(outputs))  # type: ignore[arg-type]
 
-        return declared, function, warnings
+        return LiveCall(declared, function, has_incidental_shape, warnings)
 
 
 def declared_by(name: str, tensor: Any) -> Saved:
@@ -100,14 +109,14 @@ def _node(layer: Any, index: int) -> tuple[Node, list[Any]]:
         own_args, own_kwargs = mapped(lambda each: next(remaining) if _is_symbolic(each) else each, [args, kwargs])
         return _infer(layer, *own_args, **own_kwargs)
 
-    made = LiveNode(saved=_saved(layer), apply=apply, made=flattened(call.outputs))
+    made = LiveNode(saved=saved_of(layer), apply=apply, made=flattened(call.outputs))
     return Node(made, list(map(_ref, tensors)), {}), tensors
 
 
 def _link(layer: Any) -> LiveNode:
     calls = layer._inbound_nodes
     made = flattened(calls[-1].outputs) if calls else []
-    return LiveNode(saved=_saved(layer), apply=lambda real: _infer(layer, real[0]), made=made)
+    return LiveNode(saved=saved_of(layer), apply=lambda real: _infer(layer, real[0]), made=made)
 
 
 def _infer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,7 +126,7 @@ def _infer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     return layer(*args, **kwargs)
 
 
-def _saved(layer: Any) -> Saved:
+def saved_of(layer: Any) -> Saved:
     is_text = type(layer).__name__ in TEXT_LAYERS and is_keras_own(type(layer).__module__)
     return Saved(kind=type(layer).__name__, name=layer.name, entry={"config": layer.get_config() if is_text else {}})
 

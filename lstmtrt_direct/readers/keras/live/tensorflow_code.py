@@ -81,7 +81,7 @@ class _Tracer:
         with tf.init_scope():  # where weights can be read
             translation = self._code.describer.translation(layer) if is_ours and layer.built else None
         if translation is None:
-            with self._nesting.inside(layer, kwargs), _converted(layer) if self._converts_calls else nullcontext():
+            with self._nesting.inside(layer, kwargs), converted(layer) if self._converts_calls else nullcontext():
                 return proceed()
         call = self._nesting.bound(layer, translation, args, kwargs)
         masks = [mask_of(tensor) for tensor in call.tensors()]
@@ -121,7 +121,8 @@ def _is_stateful(layer: Any) -> bool:
 
 
 @contextmanager
-def _converted(layer: Any) -> Iterator[None]:
+def converted(layer: Any) -> Iterator[None]:
+    """AutoGraph rewrites the layer's code."""
     attributes, autograph = vars(layer), tf.__internal__.autograph
     own = attributes.get("call")
     attributes["call"] = autograph.tf_convert(layer.call, autograph.control_status_ctx())

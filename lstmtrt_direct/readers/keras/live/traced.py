@@ -16,8 +16,8 @@ from ..layer import Layer, Saved, SteppedCell
 from ..layers import InputLayer, Network
 from ..version import Version
 from .borrowing import borrowed
-from .calling import LiveCall
 from .framework import flattened, mapped
+from .graphs import LiveCall
 
 if TYPE_CHECKING:
     from .describing import Describer
