@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..passes.pipeline import before_emitting
-from ..schema import Graph, Node, Value, ops
+from ..schema import Graph, Node, Value, compose, ops
 from . import ops as _plain_emitters  # noqa: F401
 from .decode import emit_decode
 from .network import Network
@@ -15,6 +15,7 @@ from .rnn_v2 import emit_block
 from .rnn_v2.blocks import BlockFinder
 from .rnn_v2.refusals import check_expressible
 from .scan import emit_scan
+from .shifts import shifting_joins
 
 Group = Sequence[list[Node]]  # the stacks of a loop, or the levels of an RNNv2 layer
 GroupEmitter = Callable[[Network, Group, Mapping[int, Value], Collection[int]], Mapping[int, Value]]
@@ -37,6 +38,7 @@ class _Schedule:
         net.sizes.place = ""
         if strategy == "rnn_v2":
             check_expressible(net.backend, graph, self.types)
+        self.shifts = shifting_joins(graph, self.types) if net.backend.forgets_shifts else {}
         self.values: dict[int, Value] = {}
         self.readers: dict[int, list[Node]] = defaultdict(list)
         for node in graph.nodes:
@@ -55,10 +57,16 @@ class _Schedule:
                     waiting.append(node)
                 else:
                     with self.net.at(node.place):
-                        results = _emit_node(self.net, node, [self.values[value] for value in node.inputs])
+                        results = self._emit(node, [self.values[value] for value in node.inputs])
                     self._record(dict(zip(node.outputs, results, strict=True)))
             self._emit_recurrent(waiting)
         return [self.values[value] for value in self.graph.outputs]
+
+    def _emit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        results = _emit_node(self.net, node, inputs)
+        if (axis := self.shifts.get(node.outputs[0])) is None:
+            return results
+        return [each.take(compose.arange(self.net, each.shape[axis]), axis) for each in results]
 
     def _emit_recurrent(self, nodes: Sequence[Node]) -> None:
         is_known = self.values.__contains__

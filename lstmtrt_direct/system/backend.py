@@ -76,6 +76,14 @@ class Backend:
         return self.is_rtx
 
     @property
+    def forgets_shifts(self) -> bool:
+        """In a kernel that reduces, RTX 1.5 may take x[t] for x[t - 1], if it reads both and x is a view.
+
+        It reuses the view's value without regard to the offset of a concatenation. A gather behind that avoids it.
+        """
+        return self.is_rtx
+
+    @property
     def fails_on_reshaped_lookups(self) -> bool:
         """RTX 1.5 fails a check of its own ("def_tactic_desc") on a gather that is transposed and then reshaped."""
         return self.is_rtx
