@@ -33,7 +33,7 @@ def source_of(found, **changes):
         "loop_resource_variables", "dropout_everywhere", "baked_zero_state", "baked_time_major_dense_layer",
         "old_0_12_dynamic", "iterator_and_vocabulary_file", "words_with_hash_buckets", "queue_and_phase",
         "old_1_8_beam_search", "taught_batch_from_targets", "legacy_buckets", "loop_with_sampled_softmax",
-        "training_batch_norm", "beam_with_a_batch_size_placeholder",
+        "training_batch_norm", "taught_with_baked_targets", "beam_with_a_batch_size_placeholder",
     ],
 )  # fmt: skip
 def test_todays_tensorflow_gives_the_old_ones_outputs(case, name):

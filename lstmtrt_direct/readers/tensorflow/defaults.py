@@ -24,10 +24,11 @@ _SIZE_ARITHMETIC = PASS_THROUGH | {"Pack", "ConcatV2", "Concat", "ExpandDims", "
 class Defaults:
     switches: dict[TensorRef, NDArray] = field(default_factory=dict)  # keep probabilities and training flags
     dropout: dict[TensorRef, NDArray] = field(default_factory=dict)  # rates that are not placeholders
+    turns_off_dropout: bool = False  # those rates, and those of cuDNN layers
     sizes: tuple[TensorRef, ...] = ()  # such as a batch size, which the other inputs' shapes must settle
 
     def __bool__(self) -> bool:
-        return bool(self.switches or self.dropout or self.sizes)
+        return bool(self.switches or self.turns_off_dropout or self.sizes)
 
 
 def defaults_for(
@@ -47,7 +48,10 @@ def defaults_for(
             switches[source] = source_value
         elif tensor in needed and graph[source].op == "Const" and not guard_of(graph, tensor):
             fixed |= {} if {tensor, source} & {*given} else {tensor: value}
-    return Defaults(switches, fixed if is_training_graph(graph) else {}, sizes)
+    in_cudnn = any(node.op.startswith("CudnnRNN") and node.attr("dropout", 0) for node in nodes)
+    if facts.dropout is None and (fixed or in_cudnn) and is_training_graph(graph):
+        return Defaults(switches, fixed, True, sizes)
+    return Defaults(switches, sizes=sizes)
 
 
 def _setting_behind(graph: TfGraph, rate: TensorRef, value: NDArray) -> tuple[TensorRef, NDArray]:

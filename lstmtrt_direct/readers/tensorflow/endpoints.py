@@ -105,5 +105,5 @@ def _assumed(defaults: Defaults) -> Iterator[Assumption]:
     if defaults.switches:
         values = {str(tensor): value.item() for tensor, value in sorted(defaults.switches.items())}
         yield "feeds", values, "the graph does not record what inference feeds to the switches of its training"
-    if defaults.dropout:
+    if defaults.turns_off_dropout:
         yield "dropout", False, "this is a training graph, whose dropout is on"

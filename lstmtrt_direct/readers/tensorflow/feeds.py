@@ -10,9 +10,9 @@ from ..request import typed_value
 from .control_flow import PASS_THROUGH
 from .declared import describe, port_type, shape_of, type_name
 from .facts import GraphFacts
-from .graph import TensorRef, TfGraph
+from .graph import TensorRef, TfGraph, TfNode, is_gradient
 
-_SCALING_OPS = ("Mul", "Add", "AddV2", "Identity")
+_SCALING_OPS = ("Mul", "Add", "AddV2", "Identity", "Enter")
 
 
 def feeds_of(graph: TfGraph, facts: GraphFacts) -> dict[TensorRef, NDArray]:
@@ -54,4 +54,18 @@ def keeping_everything(graph: TfGraph) -> dict[TensorRef, NDArray]:
                 setting = graph.behind(others[0], PASS_THROUGH)
                 if len(graph.consumers[setting.name]) > 1:  # it must also be what the kept entries are scaled by
                     found[TensorRef(setting.name)] = stored(0.0 if compares else 1.0)
+                elif not compares and (divisors := _divisors(graph, reader, setting)):
+                    found |= dict.fromkeys([TensorRef(setting.name), *divisors], stored(1.0))
     return found
+
+
+def _divisors(graph: TfGraph, mask: TfNode, keep: TfNode) -> list[TensorRef]:
+    """Variational dropout scales by a second constant with the keep probability."""
+    products = (node for node in graph.consumers[mask.name] if node.op == "Mul" and not is_gradient(node))
+    scaled = (graph[each] for node in products for each in node.inputs)
+    divisors = (graph[node.input(1)] for node in scaled if node.op in ("RealDiv", "Div"))
+    return [
+        TensorRef(node.name)
+        for node in divisors
+        if node.op == keep.op == "Const" and node.attr("value") == keep.attr("value")
+    ]

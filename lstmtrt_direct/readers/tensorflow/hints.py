@@ -13,7 +13,7 @@ from .endpoints import Endpoints, endpoints_of
 from .facts import GraphFacts
 from .graph import TfGraph
 from .scope import NoTranslator
-from .text.ends import is_numeric, reads_text
+from .text.ends import is_numeric, is_of_feature_columns, reads_text
 
 Reader = Callable[[Request], object]
 
@@ -50,6 +50,7 @@ def _other_inputs(graph: TfGraph, tried: Endpoints, request: Request, facts: Gra
     names = [str(each) for each in cut.inputs]
     shapes = "; ".join(describe(graph, each) for each in cut.inputs)
     hint = f"Cut off the front end with inputs={names} ({shapes})"
+    hint += ", which leaves out the feature columns and their embeddings" * any(map(is_of_feature_columns, names))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -115,8 +115,10 @@ def _inferred(graph: TfGraph) -> tuple[list[TensorRef], list[str]]:
     is_alone = len(last) == 1 and (not predicted or last[0] in predicted[0] or not is_training_graph(graph))
     if last and (is_alone or are_named or _is_pruned(graph)):
         return last, []
-    if len(predicted) == 1 and (is_training_graph(graph) or {*last} <= {*predicted[0]}):
-        return predicted[0], []
+    if len(predicted) == 1:
+        others = [] if is_training_graph(graph) else [each for each in last if each not in predicted[0]]
+        if all(graph[each].op != "Identity" for each in others):
+            return predicted[0], [f"{describe(graph, each)} was left out of the outputs" for each in others[:5]]
     if len(predicted) > 1 and (chosen := best_copy(graph, predicted)):
         others = ", ".join(str(tensors[0]) for tensors in predicted if tensors is not chosen)
         return chosen, [f"the graph holds several copies of the model, and those that give {others} were left out"]

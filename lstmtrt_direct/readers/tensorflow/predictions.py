@@ -41,7 +41,14 @@ def predictions(graph: TfGraph, forward: set[str]) -> list[list[TensorRef]]:
         for node in graph.nodes.values()
         if node.name in forward and node.op.startswith(_WEIGHING) and any(each.node not in data for each in node.inputs)
     ]
+    in_loops = graph.downstream(
+        (x.name for x in graph.nodes.values() if x.op == "Enter"), lambda node: node.op != "Exit"
+    )
+    of_steps = {weight for node in layers if node.name in in_loops for weight in _weights(graph, node, data)}
+    # Keras runs a cell once before its loop, only to learn the shapes.
+    layers = [node for node in layers if node.name in in_loops or not _weights(graph, node, data) & of_steps]
     followed = {each.node for each in graph.upstream((x for node in layers for x in node.inputs), entry_inputs)}
+    followed |= in_loops
     heads = [_finished(graph, node, forward, data) for node in layers if node.name not in followed]
     last = last_tensors(graph, forward)
     found = [[head, *_made_from(graph, head, last)] for head in heads if not guard_of(graph, head)]
@@ -58,6 +65,11 @@ def best_copy(graph: TfGraph, predicted: list[list[TensorRef]]) -> list[TensorRe
         return None
     ranks = [(all(node.op != "RandomUniform" for node in part), len(part)) for part in parts]
     return predicted[ranks.index(max(ranks))]
+
+
+def _weights(graph: TfGraph, layer: TfNode, data: set[str]) -> set[str]:
+    sources = graph.upstream((each for each in layer.inputs if each.node not in data), entry_inputs)
+    return {each.node for each in sources if graph[each].op in VARIABLE_OPS}
 
 
 def _finished(graph: TfGraph, node: TfNode, forward: set[str], data: set[str]) -> TensorRef:

@@ -126,7 +126,8 @@ class _Translation:
 
     def _trace(self, baked_batch: int | None = None, checks_examples: bool = True) -> _Trace:
         graph, endpoints, teacher = self.graph, self.endpoints, self.endpoints.teacher
-        facts = self.facts.model_copy(update={"dropout": bool(self.facts.dropout)}) if teacher else self.facts
+        is_off = self.facts.dropout is None and (teacher or endpoints.defaults.turns_off_dropout)
+        facts = self.facts.model_copy(update={"dropout": False}) if is_off else self.facts
         reading = Reading(graph, self.variables, facts, {each.node for each in endpoints.needed}, baked_batch)
         reading.given |= {tensor: reading.builder.constant(array) for tensor, array in endpoints.feeds.items()}
         inputs = [

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.contrib import crf, cudnn_rnn, legacy_seq2seq, lookup, rnn, seq2seq
+from tensorflow.contrib import crf, cudnn_rnn, feature_column, legacy_seq2seq, lookup, rnn, seq2seq
 
 WORDS = ["<unk>", "<s>", "</s>", *"abcdef"]
 SIZE, START, END, BATCH = len(WORDS), 1, 2, 24
@@ -142,6 +142,18 @@ def frozen_examples():
         graph = tf.graph_util.convert_variables_to_constants(running, running.graph_def, ["scores", "classes"])
         Path("graph.pb").write_bytes(graph.SerializeToString())
         describe(given, [running.run(scores, {parsed["length"]: given[0], parsed["words"]: given[1]})], "graph.pb")
+
+
+@case
+def feature_columns():
+    words = feature_column.sequence_categorical_column_with_vocabulary_list("words", WORDS)
+    parsed = tf.parse_example(tf.placeholder(tf.string, [None], "examples"), {"words": tf.VarLenFeature(tf.string)})
+    x, lengths = feature_column.sequence_input_layer(parsed, [tf.feature_column.embedding_column(words, 4)])
+    scores = tf.layers.dense(tf.nn.dynamic_rnn(rnn.GRUCell(5), x, lengths, dtype=tf.float32)[1], 3)
+    given = [np.int64([3, 1]), np.random.RandomState(0).randn(2, 3, 4).astype("float32")]
+    with session() as running:
+        save(running)
+        describe(given, [running.run(scores, {lengths: given[0], x: given[1]})])
 
 
 @case
@@ -364,6 +376,17 @@ def taught_at_a_baked_batch():
 
 
 @case
+def taught_with_baked_targets():
+    def build(feeds_back):
+        source, target = tf.placeholder(tf.int32, [None, 3], "source"), tf.placeholder(tf.int32, [None, 4], "target")
+        shifted = target if feeds_back else tf.concat([tf.fill([2, 1], START), target[:2, :-1]], 1)
+        logits = taught(source, shifted, tf.get_variable("targets", [SIZE, 4]), feeds_back)
+        return [source], target, tf.unstack(logits, 4, 1) if feeds_back else None
+
+    legacy(build, max_length=4)
+
+
+@case
 def legacy_encoder_with_lengths():
     def build(feeds_back):
         sources, targets = steps("encoder", 3), steps("decoder", 4)
@@ -432,6 +455,18 @@ def training_batch_norm():
         classes = tf.argmax(logits, 1)
         tf.metrics.accuracy(labels, classes)
         return [ids], [logits, classes], tf.losses.sparse_softmax_cross_entropy(labels, logits)
+
+    trained(build, [tokens(4, 3)])
+
+
+@case
+def training_variational_dropout_and_keras():
+    def build(training):
+        ids, labels = batches([None, None], [None])
+        cell = rnn.DropoutWrapper(rnn.GRUCell(3), *[0.8 if training else 1.0] * 3, True, 4, tf.float32)
+        x = tf.nn.dynamic_rnn(cell, embedded(ids), dtype=tf.float32)[0]
+        logits = tf.layers.dense(tf.keras.layers.SimpleRNN(4, name="keras")(x), 3)
+        return [ids], [logits], tf.losses.sparse_softmax_cross_entropy(labels, logits)
 
     trained(build, [tokens(4, 3)])
 

@@ -38,6 +38,7 @@ def test_the_model_says_where_it_was_cut(case, name, sentence):
         ("frozen_examples", ["examples:0"]),
         ("frozen_examples", ["ParseExample/ParseExample:4"]),
         ("served_from_text_to_text", ["text"]),
+        ("feature_columns", None),
     ],
 )
 def test_a_hint_of_inputs_works_when_followed(case, name, inputs):

@@ -16,6 +16,7 @@ REFUSED = {
     "greedy_count_of_steps": "Size looks along a decoder's time axis",
     "greedy_final_state": "decoder/while: of a greedy decoder, only the ids, the logits and the lengths",
     "mask_that_cuts_the_sequence": "SequenceMask/Range: the end of this range is the longest length",
+    "feature_columns": "no translation: SparseSegmentMean.*leaves out the feature columns and their embeddings",
     "sampling": "no translation: Multinomial",
     "beam_coverage_penalty": "how it ranks the beams",
 }

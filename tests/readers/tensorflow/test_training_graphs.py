@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
+from tests.readers.tensorflow.cases import edit_graph
 from tests.support import assert_matches
 
 
@@ -20,6 +21,7 @@ def assumed(model):
     [
         ("dropout_everywhere", {"feeds": None}, ["feeds={'keep:0': 1.0}"]),
         ("dropout_and_batch_norm_by_flag", {"feeds": None}, ["feeds={'is_training:0': False}"]),
+        ("training_variational_dropout_and_keras", {}, ["dropout=False"]),
         ("training_batch_norm", {}, ["dropout=False", "moving_averages=True"]),
     ],
 )
@@ -29,6 +31,16 @@ def test_training_is_switched_off_with_a_warning(case, name, changes, assumption
         model = found.read(**changes)
     assert assumed(model) == assumptions
     assert_matches(lt.reference(model)(*found.inputs), found.outputs)
+
+
+def test_a_cudnn_layer_that_is_trained_loses_its_dropout(case):
+    def with_a_loss(nodes):
+        nodes["h"].op = "CTCLoss"
+
+    found = case("cudnn_gru")
+    edit_graph(found.source.with_name("model.ckpt.meta"), with_a_loss)
+    with pytest.warns(lt.AssumptionWarning, match="dropout=False"):
+        assert_matches(lt.reference(found.read(dropout=None, outputs="y"))(*found.inputs), found.outputs[0])
 
 
 def test_stated_facts_leave_nothing_to_assume(case):

@@ -46,16 +46,18 @@ class TensorFlowRunner(SourceRunner):
             fetched = [*self._outputs, *(tensors_for(graph, teacher) if teacher else ())]
             self._session = CutSession(graph, self._endpoints, variables, facts, fetched)
         self.description = f"TensorFlow {tensorflow().__version__} on the CPU"
-        self._searcher = None
+        self._searcher, self._baked = None, freed_batch(self._model)
         if teacher:
             *_, op = (node.op for node in self._model.graph.nodes if isinstance(node.op, ops.Decode))
             self._searcher = Searcher(self._session, graph, teacher, op, facts.start_token or 0)
+            if "batch" in self._model.open_axes:
+                self._baked = self._baked or self._searcher.baked_batch()
             self.description += "; a training graph holds no search, so NumPy searched over TensorFlow's logits"
         if self._session.trees:
             self.description += "; the op GatherTree has left TensorFlow, so NumPy followed the beams back"
 
     def run(self, calls: Sequence[Sequence[NDArray]]) -> list[list[Any]]:
-        baked, axes = freed_batch(self._model), _batch_axes(self._model)
+        baked, axes = self._baked, _batch_axes(self._model)
         batch = next((x.shape[axis] for x, axis in zip(calls[0], axes) if axis is not None), 1)
         if baked in (None, batch):
             return self._from_the_start(calls)
@@ -88,7 +90,7 @@ class TensorFlowRunner(SourceRunner):
     def _searched(self, searcher: Searcher, inputs: Sequence[NDArray]) -> dict[str, NDArray]:
         axes = _batch_axes(self._model)
         batch = next((x.shape[axis] for x, axis in zip(inputs, axes) if axis is not None), len(inputs[0]))
-        is_baked = freed_batch(self._model) or all(axis is None for axis in axes)
+        is_baked = self._baked or all(axis is None for axis in axes)
         copies = 1 if is_baked else searcher.op.beam_width or 1
         beams = np.repeat(np.arange(batch), copies)
         try:
@@ -113,7 +115,7 @@ class TensorFlowRunner(SourceRunner):
 
     def _joined(self, index: int, results: Sequence[NDArray]) -> NDArray:
         """One output, from runs that each had one row of the batch in all their rows."""
-        baked, shape = freed_batch(self._model) or 1, self._model.output_ports()[index].shape
+        baked, shape = self._baked or 1, self._model.output_ports()[index].shape
         axis = next((axis for axis, size in enumerate(shape) if "batch" in dims.names(size)), None)
         if axis is None:
             return results[0]

@@ -29,6 +29,11 @@ class Searcher:
     op: ops.Decode
     start_token: int
 
+    def baked_batch(self) -> int | None:
+        """The targets may have one even though the encoder has none."""
+        shape = self.session.shape_of(self.teacher.embedded) if isinstance(self.teacher, TaughtLoop) else ()
+        return shape[1] if len(shape) > 1 else None
+
     def outputs(self, feed: Feed, batch: int, copies: int) -> dict[str, NDArray]:
         """By name. `feed` has so many copies of each sentence: one for each beam, or one in all."""
         op, teacher, rows = self.op, self.teacher, batch * copies
@@ -50,12 +55,14 @@ class Searcher:
         """The loop is run on the tokens so far, as if they were the right answers. Their embeddings are the state."""
         path = self.graph.upstream([teacher.embedded], entry_inputs)
         is_batch_major = sum(self.graph[each].op == "Transpose" for each in path) % 2
+        declared, *_ = shape_of(self.graph, teacher.embedded) or (None,)  # the targets may have a fixed length
 
         def step(tokens: NDArray, states: Sequence[NDArray]) -> list[NDArray]:
             embedded = self._embedded(teacher.embedded, tokens, {**feed, **self._absent(rows, 1, is_batch_major)}, 2)
             so_far = np.concatenate([*states, embedded[:, None]], 1)
             steps = so_far.shape[1]
-            fed = {**feed, **self._absent(rows, steps, is_batch_major), teacher.embedded: so_far.swapaxes(0, 1)}
+            padded = np.pad(so_far, [(0, 0), (0, max((declared or 0) - steps, 0)), (0, 0)])
+            fed = {**feed, **self._absent(rows, steps, is_batch_major), teacher.embedded: padded.swapaxes(0, 1)}
             fed |= {lengths: np.full(rows, steps) for lengths in _lengths(self.graph, teacher)}
             (outputs,) = self.session.run([teacher.stacked], fed)
             return [self._logits({**fed, teacher.stacked: outputs[-1:]}, rows), so_far]
@@ -78,7 +85,7 @@ class Searcher:
         return step, self.session.run([each.initial for each in carried.values()], feed)
 
     def _embedded(self, embedded: TensorRef, tokens: NDArray, feed: Feed, rank: int) -> NDArray:
-        shape = (-1, *[1] * ((self.session.rank_of(self.teacher.tokens) or rank) - 1))
+        shape = (-1, *[1] * ((len(self.session.shape_of(self.teacher.tokens)) or rank) - 1))
         (result,) = self.session.run([embedded], {**feed, self.teacher.tokens: tokens.reshape(shape)})
         return result.reshape(len(tokens), -1)
 

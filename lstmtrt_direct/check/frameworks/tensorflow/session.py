@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....readers.tensorflow.control_flow import PASS_THROUGH
-from ....readers.tensorflow.declared import entries_of, type_name
+from ....readers.tensorflow.declared import DeclaredShape, entries_of, type_name
 from ....readers.tensorflow.decoding.layout import Decoder, Kind, decoders
 from ....readers.tensorflow.endpoints import Endpoints
 from ....readers.tensorflow.facts import GraphFacts
@@ -97,9 +97,10 @@ class CutSession:
                 raise CannotRun(f"TensorFlow cannot run {error.op.type if error.op else 'it'} on a CPU") from None
             raise
 
-    def rank_of(self, tensor: TensorRef) -> int | None:
-        rank: int | None = self._graph.get_tensor_by_name(self._name(tensor)).shape.rank
-        return rank
+    def shape_of(self, tensor: TensorRef) -> DeclaredShape:
+        """As TensorFlow infers it, and empty if it cannot."""
+        shape = self._graph.get_tensor_by_name(self._name(tensor)).shape
+        return tuple(shape.as_list()) if shape.rank else ()
 
     def _name(self, tensor: TensorRef) -> str:
         return self._names.get(tensor) or str(tensor)

@@ -90,9 +90,9 @@ def fft(call: Call, z: Result) -> ComplexTensor:
 
 @translates("RFFT")
 def rfft(call: Call, x: Value, length: Value) -> ComplexTensor:
-    return ComplexTensor(arrays.rfft(x, *sizes_in(length, "the length of a Fourier transform")))
+    return ComplexTensor(arrays.rfft(x, sizes_in(length, "the length of a Fourier transform")[0]))
 
 
 @translates("IRFFT", takes_special=True)
 def irfft(call: Call, z: Result, length: Value) -> Value:
-    return arrays.irfft(_numbers(z), *sizes_in(length, "the length of a Fourier transform"))
+    return arrays.irfft(_numbers(z), sizes_in(length, "the length of a Fourier transform")[0])

@@ -1,5 +1,6 @@
 """Finds where the numbers of a model begin behind a front end, and where they end before an id-to-string table."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ..control_flow import CONTROL_FLOW_OPS, PASS_THROUGH
@@ -72,6 +73,9 @@ def behind_front_end(
         for name in early
         if _begins_front_end(graph, graph[name], data) or (any_op and not is_translated(graph[name].op))
     }
+    columns = {name for name in names & data if is_of_feature_columns(name)}
+    if any_op and not all(is_translated(graph[name].op) for name in columns - early):
+        early, starts = early | columns, starts | columns  # with their embeddings, which take sparse ids
     if not starts:
         return []
     later = graph.downstream(starts, lambda node: node.name in early)
@@ -82,6 +86,10 @@ def behind_front_end(
     return sorted(
         {_with_a_shape(graph, each, names, any_op) for each in found}, key=lambda each: (graph[each].position, each)
     )
+
+
+def is_of_feature_columns(name: str) -> bool:
+    return bool(re.search(r"(^|/)(sequence_)?input_layer(_\d+)?/", name))
 
 
 def _begins_front_end(graph: TfGraph, node: TfNode, data: Collection[str]) -> bool:
@@ -162,9 +170,10 @@ def where_cut(graph: TfGraph, tensor: TensorRef) -> str | None:
 
 
 def _feature_key(graph: TfGraph, parse: TfNode, port: int) -> str | None:
-    index = dense_feature_index(parse, port)
+    if (index := dense_feature_index(parse, port)) < 0:
+        return None
     is_v2 = parse.op == "ParseExampleV2"  # it has all the keys in one input
-    keys = graph[parse.input(3 if is_v2 else 2 + len(parse.attr("sparse_types", [])) + max(index, 0))]
-    if index < 0 or keys.op != "Const":
+    keys = graph[parse.input(3 if is_v2 else 2 + len(parse.attr("sparse_types", [])) + index)]
+    if keys.op != "Const":
         return None
     return bytes(entries_of(keys.attr("value")).ravel()[index if is_v2 else 0]).decode(errors="replace")
