@@ -26,7 +26,8 @@ def test_build_says_what_it_compared_and_which_tensorrt_the_plan_is_for(lstmtrt)
     assert f"The plan is for {info.tensorrt}" in answer.out
     assert "Reference and given outputs: agree" in answer.out
     assert ("nothing ran on a GPU" in answer.out) == bool(why_no_gpu())
-    assert [line.split()[0] for line in answer.err.splitlines()] == ["Reading", "Building", "Verifying"]
+    stages = [line.split()[0] for line in answer.err.splitlines()]
+    assert stages == ["Reading", "Building", "Building", "Verifying"]  # the plain plan, and the one after the kernel
     assert lstmtrt("inspect sensor.plan --json").data["ranges"] == {"batch": [8, 8, 8]}
 
 
