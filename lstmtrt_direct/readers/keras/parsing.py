@@ -13,6 +13,7 @@ from .config import is_keras_own
 from .custom import CustomLayer
 from .cutting import TEXT_LAYERS
 from .layer import Layer, Saved
+from .layers.preprocessing import AUGMENTATIONS
 from .registry import Registry
 from .table import LAYERS
 from .version import Version
@@ -133,7 +134,7 @@ def _saved(kind: str, name: str, settings: dict[str, Any], entry: dict[str, Any]
         trainable=settings.get("trainable", True),
         input_shape=_input_shape(settings, entry),
         dtype=_dtype(settings.get("dtype")),
-        differs_in_training=any(settings.get(key) for key in _NOISE),
+        differs_in_training=kind in AUGMENTATIONS or any(settings.get(key) for key in _NOISE),
         entry=entry,
     )
 

@@ -53,6 +53,25 @@ def test_formats(keras, name, tmp_path):
         assert_matches(lt.reference(lt.read(tmp_path / file_name, **facts))(*xs), expected)
 
 
+def test_the_front_of_a_recogniser_in_a_file(keras, tmp_path):
+    L = keras.layers
+    front = [L.RandomFlip(), L.RandomZoom(0.2), L.Resizing(5, 9), L.Resizing(7, 4, "nearest"), L.GroupNormalization(2)]
+    model, x = zoo.randomize(keras, keras.Sequential([keras.Input((6, 5, 4)), *front])), zoo.floats(2, 6, 5, 4)
+    for name in ("model.h5", "model.keras"):
+        model.save(str(tmp_path / name))
+        assert_matches(lt.reference(lt.read(tmp_path / name))(x), np.asarray(model(x, training=False)))
+
+
+@pytest.mark.parametrize("options", [{"top_db": 9.0, "ref_power": 2.0}, {"power_to_db": False, "mag_exp": 1.0}])
+def test_a_mel_spectrogram_in_a_file(options, tmp_path):
+    keras = pytest.importorskip("keras")
+    x, wave = keras.Input((None,)), zoo.floats(2, 50)
+    y = keras.layers.MelSpectrogram(16, 5, 12, num_mel_bins=3, min_freq=0.0, **options)(x)
+    model = zoo.randomize(keras, keras.Model(x, [y, keras.layers.RMSNormalization()(keras.ops.swapaxes(y, 1, 2))]))
+    model.save(tmp_path / "model.keras")
+    assert_matches(lt.reference(lt.read(tmp_path / "model.keras"))(wave), [np.asarray(y) for y in model(wave)])
+
+
 def test_a_saved_model_with_traces_and_then_without_its_weights(tmp_path):
     keras = pytest.importorskip("tf_keras")
     L = keras.layers
@@ -117,7 +136,7 @@ def hard_sigmoid(x):
 
 
 def test_what_the_table_lacks_or_would_mistake_is_traced(keras):
-    layers = [keras.layers.GroupNormalization(1), keras.layers.GRU(2, recurrent_activation=hard_sigmoid)]
+    layers = [keras.layers.EinsumDense("btd,de->bte", (4, 2)), keras.layers.GRU(2, recurrent_activation=hard_sigmoid)]
     model = zoo.randomize(keras, keras.Sequential([keras.Input((4, 3)), *layers]))
     assert_agrees(model, [zoo.floats(2, 4, 3)], check=False)
 

@@ -1,6 +1,18 @@
 """The translations. Importing a module enters its layers in the table."""
 
-from . import attention, conv_lstm, convolution, lookup, merging, pooling, reshaping, tf_nodes, tf_operations, wrappers  # noqa: F401
+from . import (  # noqa: F401
+    attention,
+    conv_lstm,
+    convolution,
+    lookup,
+    merging,
+    pooling,
+    preprocessing,
+    reshaping,
+    tf_nodes,
+    tf_operations,
+    wrappers,
+)
 from .core import Refused
 from .networks import Functional, InputLayer, Network, Sequential
 from .operations import KerasOperation

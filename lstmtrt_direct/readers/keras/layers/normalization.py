@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
-from ...._errors import Error
-from ....schema import Value
+from ...._errors import Error, Unsupported
+from ....schema import Value, dims
 from ....schema.base import NDArray
 from ..call import Call, Context, MaskedValue
 from ..layer import Simple
@@ -45,6 +45,10 @@ class Affine(AlongAxes):
     def weight_names(self) -> Sequence[str]:
         return [name for name, used in (("gamma", self.scale), ("beta", self.center)) if used]
 
+    def affine(self, y: Value) -> Value:
+        y = y * self.along(y, "gamma") if self.scale else y
+        return y + self.along(y, "beta") if self.center else y
+
 
 @translates("Normalisation", "BatchNormalization", "BatchNormalizationV1", "SyncBatchNormalization")
 class BatchNormalization(Affine):
@@ -75,9 +79,39 @@ class LayerNormalization(Affine):
     def compute(self, x: Value, context: Context) -> Value:
         if not self.axes(x):
             raise Error("the layer has no axis to normalise")
-        y = x.cast("float").normalize(self.axes(x), self.epsilon)
-        y = y * self.along(x, "gamma") if self.scale else y
-        return y + self.along(x, "beta") if self.center else y
+        return self.affine(x.cast("float").normalize(self.axes(x), self.epsilon))
+
+
+@translates("Normalisation", "GroupNormalization")
+class GroupNormalization(Affine):
+    axis: Literal[-1] = -1
+    groups: PositiveInt | Literal[-1]
+
+    def translate(self, call: Call) -> list[MaskedValue]:
+        if call.tensor.mask is not None and call.context.version.major < 3:
+            raise Unsupported("it is given a mask, which only some releases of tf.keras heed; give the live model")
+        return super().translate(call)
+
+    def compute(self, x: Value, context: Context) -> Value:
+        channels = x.builder.sizes.fix(x.shape[-1], "it counts the channels")
+        groups = channels if self.groups == -1 else self.groups
+        grouped = x.cast("float").reshape(x.shape[0], dims.product(x.shape[1:-1]), groups, channels // groups)
+        return self.affine(grouped.normalize([1, 3], self.epsilon).reshape(*x.shape))
+
+
+@translates("Normalisation", "RMSNormalization")
+class RMSNormalization(AlongAxes):
+    keeps_mask = False
+    epsilon: NonNegativeFloat
+
+    def weight_names(self) -> Sequence[str]:
+        return ("scale",)
+
+    def compute(self, x: Value, context: Context) -> Value:
+        x = x.cast("float")
+        return (
+            x / ((x * x).reduce("mean", self.axes(x), keep=True) + self.epsilon).unary("sqrt") * self.along(x, "scale")
+        )
 
 
 @translates("Normalisation", "UnitNormalization")

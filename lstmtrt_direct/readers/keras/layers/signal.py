@@ -93,7 +93,7 @@ def _padded_window(window: Any, length: int, fft_length: int) -> NDArray | None:
     )
 
 
-def _keras_stft(
+def keras_stft(
     x: Value, sequence_length: int, sequence_stride: int, fft_length: int, window: Any = None, center: bool = True
 ) -> list[Value]:
     weights = _padded_window(window, sequence_length, fft_length)
@@ -122,7 +122,7 @@ KERAS: dict[str, Callable[..., Any]] = {
     "fft": lambda x: _parts(arrays.fft(Complex(*x))),
     "rfft": lambda x, fft_length=None: _parts(arrays.rfft(x, fft_length)),
     "irfft": lambda x, fft_length=None: arrays.irfft(Complex(*x), fft_length),
-    "stft": _keras_stft,
+    "stft": keras_stft,
     "istft": _keras_istft,
     "extractsequences": lambda x, sequence_length, sequence_stride: arrays.frame(x, sequence_length, sequence_stride),
 }
