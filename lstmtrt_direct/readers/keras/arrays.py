@@ -4,7 +4,6 @@ import inspect
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -136,11 +135,7 @@ def _cumsum(x: Value, axis: int | None = None, dtype: Any = None) -> Value:
 def _tensordot(x1: Any, x2: Any, axes: Any = 2) -> Value:
     a, b = values(x1, x2)
     of_a, of_b = (range(a.rank - axes, a.rank), range(axes)) if isinstance(axes, int) else axes
-    summed = dict(zip(axes_of(b, of_b), axes_of(a, of_a), strict=True))
-    left = ascii_lowercase[: a.rank]
-    right = "".join(left[summed[axis]] if axis in summed else ascii_uppercase[axis] for axis in range(b.rank))
-    kept = "".join(label for label in left + right if (label in left) != (label in right))
-    return arrays.einsum(f"{left},{right}->{kept}", a, b)
+    return arrays.tensordot(a, b, axes_of(a, of_a), axes_of(b, of_b))
 
 
 def _cast(x: Value, dtype: Any) -> Any:

@@ -7,6 +7,7 @@ from pydantic import FiniteFloat, NonNegativeInt, PositiveInt
 
 from ..._errors import Error
 from ...passes.decoding.teacher import decoded, target_input
+from ...passes.pipeline import after_reading
 from ...schema import Model
 from ..request import Facts, Request
 from .cutting import Cut, LayerGraph, is_text_front
@@ -45,11 +46,11 @@ def wanted_part(network: Network, version: Version, request: Request, load_weigh
 def model_of(network: Network, version: Version, request: Request, facts: KerasFacts, source: str) -> Model:
     search = facts.model_dump(include=set(DECODING_FACTS), exclude_none=True)
     if not search:
-        return translate(network, version, request, source)
+        return after_reading(translate(network, version, request, source))
     if missing := [name for name in DECODING_FACTS[:3] if name not in search]:
         raise Error(f"to decode, state {' and '.join(missing)} as well as {' and '.join(search)}")
     # The examples may be those of the decoding model, which lacks the input of the targets.
     is_short = request.examples is not None and len(request.examples) == len(network.inputs()) - 1
     taught = Request(inputs=request.inputs, outputs=request.outputs) if is_short else request
     target = target_input(translate(network, version, taught, source))
-    return decoded(translate(network, version, request, source, targets=target), target, **search)
+    return after_reading(decoded(translate(network, version, request, source, targets=target), target, **search))

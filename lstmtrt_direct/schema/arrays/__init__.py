@@ -6,7 +6,7 @@ A reader's table adapts a framework's arguments and calls these, so that one beh
 from .arithmetic import ELEMENTWISE, arctan2, clip, exp, power, remainder, truncated_quotient
 from .comparisons import COMPARISONS, TESTS
 from .complex import Complex
-from .einsum import einsum
+from .einsum import einsum, tensordot
 from .fourier import fft, ifft, irfft, rfft
 from .layout import along, diagonals, pad, roll, split, tile
 from .lookups import as_rows, from_front, gather, gather_nd, looked_up, one_hot, put_along, sequence_mask
@@ -18,6 +18,6 @@ __all__ = [
     "COMPARISONS", "ELEMENTWISE", "TESTS", "Complex", "Selection", "along", "arctan2", "argmin", "argsort", "as_rows",
     "centred", "clip", "cumprod", "cumsum", "diagonals", "einsum", "exp", "fft", "frame", "from_front", "gather",
     "gather_nd", "ifft", "in_reverse_order", "irfft", "istft", "looked_up", "one_hot", "overlap_add", "pad", "power",
-    "put_along", "remainder", "rfft", "roll", "sequence_mask", "sort", "split", "stft", "subscript", "tile", "top_k",
-    "truncated_quotient",
+    "put_along", "remainder", "rfft", "roll", "sequence_mask", "sort", "split", "stft", "subscript", "tensordot",
+    "tile", "top_k", "truncated_quotient",
 ]  # fmt: skip

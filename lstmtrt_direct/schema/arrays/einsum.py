@@ -1,6 +1,7 @@
 """Einstein sums, as a chain of GEMMs from left to right."""
 
 from collections.abc import Sequence
+from string import ascii_lowercase, ascii_uppercase
 
 from ..._errors import Error, Unsupported
 from .. import dims
@@ -61,3 +62,11 @@ def _contracted(
         product = (left.unsqueeze(-1) * right.unsqueeze(-3)).reduce("sum", [-2])
     sizes = [a.shape[of_a.index(label)] for label in rows] + [b.shape[of_b.index(label)] for label in columns]
     return product.reshape(*product.shape[:-2], *sizes), batch + rows + columns
+
+
+def tensordot(a: Value, b: Value, axes_of_a: Sequence[int], axes_of_b: Sequence[int]) -> Value:
+    summed = dict(zip(map(b.axis, axes_of_b), map(a.axis, axes_of_a), strict=True))
+    left = ascii_lowercase[: a.rank]
+    right = "".join(left[summed[axis]] if axis in summed else ascii_uppercase[axis] for axis in range(b.rank))
+    kept = "".join(label for label in left + right if (label in left) != (label in right))
+    return einsum(f"{left},{right}->{kept}", a, b)

@@ -18,6 +18,11 @@ class Leaky(layers.Layer):
         return h, [h]
 
 
+class LeakyRNN(layers.RNN):
+    def __init__(self):
+        super().__init__(Leaky())
+
+
 class Pool(layers.Layer):
     def call(self, x, mask=None):
         return ops.sum(x * ops.expand_dims(ops.cast(mask, "float32"), -1), axis=1)
@@ -27,13 +32,14 @@ class Tagger(keras.Model):
     def __init__(self):
         super().__init__()
         self.embed, self.pool = layers.Embedding(9, 4, mask_zero=True), Pool()
-        self.gru, self.rnn = layers.GRU(3, return_sequences=True), layers.RNN(Leaky())
+        self.gru, self.rnn = layers.GRU(3, return_sequences=True), LeakyRNN()
         self.scale = layers.Lambda(lambda x: x * 400)
 
     def call(self, ids):
         x = self.embed(ids)
         y = self.gru(x, initial_state=ops.ones((ops.shape(ids)[0], 3)))
-        return ops.softmax(y, axis=1)[:, -1] + self.rnn(x), self.scale(self.pool(x))
+        steps = ops.arange(ops.shape(ids)[1])
+        return ops.softmax(y, axis=1)[:, -1] + self.rnn(x), self.scale(self.pool(x)), ids * steps
 
 
 assert keras.backend.backend() == "torch"

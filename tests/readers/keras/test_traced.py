@@ -138,6 +138,26 @@ def test_a_custom_cell_with_a_mask(keras, backwards):
     assert kinds(agreeing(keras, model, zoo.padded(zoo.floats(4, 7, 5)), examples=False)).count("Scan") == 1
 
 
+def test_a_subclass_of_rnn_has_its_input_projection_hoisted(keras):
+    class Gated(keras.layers.Layer):
+        state_size = 3
+
+        def build(self, shape):
+            self.kernel = self.add_weight(name="kernel", shape=(shape[-1], 3))
+
+        def call(self, x, states):
+            h = tf.sin(x @ self.kernel + states[0] * states[0])
+            return h, [h]
+
+    class GatedRNN(keras.layers.RNN):
+        def __init__(self, **options):
+            super().__init__(Gated(), **options)
+
+    model = keras.Sequential([keras.Input((None, 5)), GatedRNN(go_backwards=True)])
+    read = agreeing(keras, model, zoo.floats(4, 7, 5))
+    assert {"MatMul", "Scan"} <= set(kinds(read))
+
+
 def test_a_cell_that_takes_constants_or_several_sequences():
     keras = pytest.importorskip("tf_keras")
 

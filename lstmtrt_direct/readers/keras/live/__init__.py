@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from ...._errors import AssumptionWarning, Error, Unsupported
-from ....passes.pipeline import after_reading
 from ....schema import Model
 from ....schema.model import Note
 from ...formats import split_factory
@@ -68,6 +67,4 @@ def _check_can_be_called(source: Any) -> None:
 def _traced(source: Any, describer: Describer, request: Request, facts: LiveFacts) -> Model:
     call = call_of(source, request.given_examples, request.inputs, request.outputs, facts.constants)
     traced = TracedModel.of(source, call, describer)
-    return after_reading(
-        model_of(traced, describer.keras.version, request, facts, f"model {type(source).__name__}, traced")
-    )
+    return model_of(traced, describer.keras.version, request, facts, f"model {type(source).__name__}, traced")

@@ -1,5 +1,6 @@
 """The configs and weights of live layers, which then take the same way as a file's."""
 
+import inspect
 import json
 import warnings
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from .traced import TracedLayer
 _OVER_TIME = (
     "return_sequences", "return_state", "go_backwards", "stateful", "unroll", "time_major", "zero_output_for_mask",
 )  # fmt: skip
+_SETTING_UP = {"__init__", "build", "get_config", "from_config", "compute_output_shape"}
 _UNKNOWN = {"module": "user", "config": {}}  # makes the parser refuse an entry
 _CONFIG_ERRORS = (NotImplementedError, TypeError, ValueError, AttributeError)
 
@@ -68,7 +70,7 @@ class Describer:
         layer.load([np.asarray(array) for array in ([source.get_vocabulary()] if is_lookup else source.get_weights())])
 
     def _parsed(self, layer: Any) -> Layer | None:
-        kind = type(layer).__name__
+        kind = "RNN" if _only_sets_up_an_rnn(layer) else type(layer).__name__
         if not self._is_registered(layer) and (
             kind not in LAYERS or kind in (*GROUPS["Models"], *GROUPS["Operations"])
         ):
@@ -97,16 +99,21 @@ class Describer:
             return {"class_name": kind, "module": type(layer).__module__}
         if own_base(layer, "Sequential", "Functional"):
             return self.architecture(layer) or _UNKNOWN
-        if ("call" in vars(layer) and kind not in GROUPS["Operations"]) or not is_keras_own(type(layer).__module__):
+        if "call" in vars(layer) and kind not in GROUPS["Operations"]:
             return _UNKNOWN
+        if not is_keras_own(type(layer).__module__):
+            if not _only_sets_up_an_rnn(layer):
+                return _UNKNOWN
+            kind = "RNN"
         if getattr(layer, "_could_use_gpu_kernel", False):  # tf.keras then heeds no later change of the activations
             return {"config": settings | {"activation": "tanh", "recurrent_activation": "sigmoid"}}
         if hasattr(layer, "cell") and (getattr(layer, "_num_constants", 0) or len(flattened(layer.input_spec)) > 1):
             return _UNKNOWN  # tf.keras passes constants and further sequences just as it passes an initial state
         if kind == "RNN" or (kind in ("LSTM", "GRU", "SimpleRNN") and not self._is_plain(layer.cell)):
             over_time = {name: getattr(layer, name) for name in _OVER_TIME if hasattr(layer, name)}
-            kept = {name: settings[name] for name in ("name", "dtype", "batch_input_shape") if name in settings}
-            return {"class_name": "RNN", "config": kept | over_time | {"cell": self._cell(layer.cell)}}
+            kept = {name: settings[name] for name in ("dtype", "batch_input_shape") if name in settings}
+            cell = {"name": layer.name, "cell": self._cell(layer.cell)}
+            return {"class_name": "RNN", "module": "keras", "config": kept | over_time | cell}
         if kind == "Bidirectional":
             halves = {"layer": self._entry(layer.forward_layer), "backward_layer": self._entry(layer.backward_layer)}
             return {"config": settings | halves | {"merge_mode": layer.merge_mode}}
@@ -160,6 +167,16 @@ class Describer:
         if any(len(each) != 2 or not np.array_equal(*each) for each in rows):
             raise Unsupported("its initial state differs from row to row")
         return [each[0] for each in rows]
+
+
+def _only_sets_up_an_rnn(layer: Any) -> bool:
+    """Packages wrap their cell in a subclass of RNN, which then runs just as RNN does."""
+    base, classes = own_base(layer, "RNN"), type(layer).__mro__
+    own = classes[: classes.index(base)] if base else ()
+    if not own or any(is_keras_own(each.__module__) for each in own):
+        return False
+    changed = {name for each in own for name, item in vars(each).items() if inspect.isroutine(item)} - _SETTING_UP
+    return not any(hasattr(base, name) for name in changed)
 
 
 def _config(layer: Any) -> Any:

@@ -1,7 +1,10 @@
 """Runs Keras code on the stand-ins of the PyTorch reader. The table translates its layers as they are called."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -14,6 +17,7 @@ from ...torch.dispatch import Dispatcher
 from ...torch.eager import Recorder
 from ...torch.program import _check_translated as check_translated
 from ...torch.program import _refusals_first as refusals_first
+from ...torch.size import Size
 from ...torch.tensor import TracedTensor
 from ..call import Context, MaskedValue
 from .framework import mask_of
@@ -22,6 +26,14 @@ from .traced import Code, Nesting, code_failure
 
 def trace(code: Code, context: Context) -> list[Value]:
     return _Tracer(code, context).outputs()
+
+
+@contextmanager
+def _sizes_as_ints() -> Iterator[None]:
+    """Keras looks a number's dtype up by its exact class, as in ops.arange(ops.shape(x)[1])."""
+    dtypes = sys.modules["keras.src.backend.common.dtypes"].PYTHON_DTYPES_MAP
+    with patch.dict(dtypes, {Size: dtypes[int]}):
+        yield
 
 
 class _Tracer:
@@ -37,7 +49,7 @@ class _Tracer:
         inputs = list(map(self._stand_in, code.inputs, code.dtypes))
         with refusals_first(cx):
             try:
-                with torch.no_grad(), code.describer.keras.intercepted(self._call), self._recorder:
+                with torch.no_grad(), code.describer.keras.intercepted(self._call), self._recorder, _sizes_as_ints():
                     results = code.function(inputs)
             except Exception as error:  # the model's own code may raise anything
                 raise cx.failure or (error if isinstance(error, Error) else code_failure(error)) from error
