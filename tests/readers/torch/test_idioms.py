@@ -77,6 +77,39 @@ def accumulated(self, y, lengths):
     return y + self.total
 
 
+def guarded(self, y, lengths):
+    assert (lengths > 0).all()
+    return y
+
+
+def branched(self, y, lengths):
+    return y.tanh() if y.max() > 2 else y * 2
+
+
+def looped(self, y, lengths):
+    h, outputs = y[:, 0], []
+    for t in range(y.size(1)):
+        h = torch.where((t < lengths)[:, None], torch.tanh(self.first(h) + y[:, t]), h)
+        outputs.append(h)
+    return torch.stack(outputs, 1)
+
+
+def delayed(self, y, lengths):
+    self.line = [y.mean((0, 1)), *self.line[:-1]]
+    return y if self.line[-1] is None else y + self.line[-1]
+
+
+def ticked(self, y, lengths):
+    self.ticks += 1
+    return y * 2 if self.ticks > 4 else y
+
+
+def cached(self, y, lengths):
+    if self.table is None or len(self.table) < y.size(1):
+        self.table = torch.arange(y.size(1))[:, None] / 9
+    return y + self.table[: y.size(1)]
+
+
 # These must be read, in any order.
 PLAIN = [
     packed,
@@ -94,6 +127,8 @@ PLAIN = [
     lambda self, y, lengths: y * ramp(WIDTH),
     lambda self, y, lengths: y * self.scale,
     logged,
+    guarded,
+    branched,
 ]
 TRICKY = [
     lambda self, y, lengths: y if type(y) is torch.Tensor else -y,
@@ -105,6 +140,10 @@ TRICKY = [
     smoothed,
     warmed_up,
     accumulated,
+    looped,
+    delayed,
+    ticked,
+    cached,
 ]
 
 
@@ -116,6 +155,8 @@ class Composed(nn.Module):
         self.first, self.second = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.recent, self.history = collections.deque(maxlen=2), collections.deque(maxlen=3)
         self.register_buffer("total", torch.zeros(WIDTH))
+        self.register_buffer("ticks", torch.tensor(0))
+        self.line, self.table = [None] * 4, None
 
     def train(self, mode=True):
         self.scale = 1 if mode else 0.5
@@ -140,7 +181,7 @@ def state_of(module):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(2 * len(TRICKY)))
 def test_right_at_other_sizes_or_refused(seed):
     rng = random.Random(seed)
     idioms = rng.sample(PLAIN, 4) + ([TRICKY[seed // 2 % len(TRICKY)]] if seed % 2 else [])
