@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 import lstmtrt_direct as lt
-from lstmtrt_direct.check.frameworks import keras as keras_runner
+from lstmtrt_direct.check.frameworks.keras_loading import load_keras
 from lstmtrt_direct.check.frameworks.runner import CannotRun
+from lstmtrt_direct.readers.formats import Format
 from lstmtrt_direct.readers.keras.layers import cells as keras_cells
 from lstmtrt_direct.readers.torch import cells as torch_cells
 from tests.support import ROOT
@@ -165,6 +166,4 @@ def test_keras_gets_no_config_that_names_code(keras, tmp_path, initializer):
     config["config"]["layers"][-1]["config"]["bias_initializer"] = initializer
     (tmp_path / "model.json").write_text(json.dumps(config))
     with pytest.raises(CannotRun, match="could run code from the file"):
-        keras_runner.load_keras(
-            tmp_path / "model.h5", keras_runner.Format.KERAS_HDF5, {"architecture": tmp_path / "model.json"}
-        )
+        load_keras(tmp_path / "model.h5", Format.KERAS_HDF5, {"architecture": tmp_path / "model.json"})

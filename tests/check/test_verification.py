@@ -85,26 +85,28 @@ def test_a_given_engine_sets_the_precision_and_the_sizes():
 
 
 @pytest.mark.parametrize(
-    ("spoiled", "relation", "layer", "direction"),
-    [(1, "in", "layer 0", "backward"), (2, "in", "layer 1", "forward")],
+    ("strategy", "runner", "spoiled", "layer", "direction"),
+    [("loop", "simulation", 1, "layer 0", "backward"), ("persistent", "plain_simulation", 2, "layer 1", "forward")],
 )
-def test_a_fault_in_the_network_is_traced_to_its_layer(monkeypatch, spoiled, relation, layer, direction):
+def test_a_fault_in_the_network_is_traced_to_its_layer(monkeypatch, strategy, runner, spoiled, layer, direction):
     define = BuildSpec.define
 
     def define_wrongly(spec, builder):
         nodes = list(spec.model.graph.nodes)
-        index = [i for i, node in enumerate(nodes) if isinstance(node.op, ops.Recurrent)][spoiled]
-        op = nodes[index].op
+        layers = [i for i, node in enumerate(nodes) if isinstance(node.op, ops.Recurrent)]
+        if not layers:  # a plan that runs beside the kernels
+            return define(spec, builder)
+        op = nodes[layers[spoiled]].op
         op = op.model_copy(update={"cell": op.cell.model_copy(update={"bias": op.cell.bias + 1})})
-        nodes[index] = nodes[index].model_copy(update={"op": op})
+        nodes[layers[spoiled]] = nodes[layers[spoiled]].model_copy(update={"op": op})
         model = spec.model.model_copy(update={"graph": spec.model.graph.model_copy(update={"nodes": tuple(nodes)})})
         return define(BuildSpec(model, spec.ranges, spec.options, spec.backend), builder)
 
     monkeypatch.setattr(BuildSpec, "define", define_wrongly)
-    report = lt.verify(stack_model(layers=3, bidirectional=True), X)
-    first = comparison(report, "simulation")["first_difference"]
+    report = lt.verify(stack_model(layers=3, bidirectional=True), X, strategy=strategy)
+    first = comparison(report, runner)["first_difference"]
     assert not report.ok
-    assert (first["relation"], first["layers"]) == (relation, [{"layer": layer, "direction": direction}])
+    assert (first["relation"], first["layers"]) == ("in", [{"layer": layer, "direction": direction}])
     assert len(first["error_by_step"]) == 6
 
 

@@ -45,6 +45,12 @@ def test_every_release_opens_format_1(on):
         assert_matches(runner(*(x[call] for x in INPUTS)), [y[call] for y in OUTPUTS])
 
 
+@pytest.mark.parametrize("on", RUNNERS)
+def test_every_release_opens_the_loops_of_format_1(on):
+    inputs, outputs = load_io(DATA / "portable" / "loops.io.npz")
+    assert_matches(make_runner(on, lt.read(DATA / "portable" / "loops.safetensors"), inputs)(*inputs), outputs)
+
+
 def test_tensorrt_builds_every_op():
     """Among them a transposed convolution with both a stride and a dilation, which TensorRT itself refuses."""
     assert len(lt.build_engine(FORMAT_1, FIRST_CALL)._plan.content) > 1000

@@ -78,7 +78,8 @@ def accumulated(self, y, lengths):
 
 
 def guarded(self, y, lengths):
-    assert (lengths > 0).all()
+    if (lengths < 1).any():
+        raise ValueError("an empty row")
     return y
 
 
