@@ -209,16 +209,18 @@ class Builder:
         types = graph.infer(Sizes())
         batches: list[Dim] = []
         times: list[Dim] = []
+        rows: list[Dim] = []  # another loop over the same rows is not over time either
         for node in graph.nodes:
             inputs = [types[value] for value in node.inputs]
             time, batch = node.op.time_size(inputs), node.op.batch_size(inputs)
             if time and node.op.subgraph and (inner := _time_of_one_row(node.op.subgraph)):
                 time, batch = inner, time
+                rows.append(batch)
             times.append(time or 0)
             batches.append(batch or 0)
         roles: dict[str, str] = {}
         taken = size_names(graph.inputs)
-        for role, sizes in (("time", times), ("batch", batches)):
+        for role, sizes in (("time", [size for size in times if size not in rows] or times), ("batch", batches)):
             for name in (name for size in sizes for name in sorted(dims.names(size))):
                 if name in self._unnamed and name not in roles:
                     roles[name] = _unique(

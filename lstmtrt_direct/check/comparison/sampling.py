@@ -91,10 +91,17 @@ def _stacked_like(trial: Trial, calls: list[list[NDArray]]) -> Stacked:
             [_filled(np.asarray(y), ours[index]) for y, ours in zip(outputs, trial.reference)]
             for index, outputs in enumerate(calls)
         ]
+    if any(note.kind == "changed" and "axes of size 1" in note.text for note in trial.model.notes):
+        calls = [[*map(_unsqueezed, outputs, trial.reference), *outputs[len(trial.names) :]] for outputs in calls]
     shapes = [[np.shape(y) for y in outputs] for outputs in calls]
     if odd := next((index for index, each in enumerate(shapes) if each != shapes[0]), None):
         return stacked([calls[odd]] * len(calls))  # which then differs, as the source's calls do from each other
     return stacked(calls)
+
+
+def _unsqueezed(theirs: NDArray, ours: Sequence[NDArray] | NDArray) -> NDArray:
+    """The source's `squeeze()` drops a batch of 1 too."""
+    return np.reshape(theirs, ours[0].shape) if np.squeeze(theirs).shape == ours[0].squeeze().shape else theirs
 
 
 def _filled(theirs: NDArray, ours: NDArray) -> NDArray:

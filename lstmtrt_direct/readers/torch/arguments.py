@@ -14,6 +14,7 @@ from . import internals
 from .constants import dtype_name
 from .context import Context
 from .dispatch import Dispatcher
+from .single_sizes import Resized
 from .tensor import TracedTensor, kind_of_dtype
 
 
@@ -73,8 +74,8 @@ def _signature_of(function: Any) -> inspect.Signature:
 class Inputs:
     """An input for each array of the examples. Every axis is dynamic until an op says otherwise."""
 
-    def __init__(self, cx: Context, names: Sequence[str], examples: Sequence[Any]) -> None:
-        self._cx, self._examples = cx, examples
+    def __init__(self, cx: Context, names: Sequence[str], examples: Sequence[Any], resized: Resized) -> None:
+        self._cx, self._examples, self._resized = cx, examples, resized
         self._declared: list[tuple[Value, str]] = []
         for n, example in enumerate(examples):
             with_arrays(example, self._declare, names[n] if n < len(names) else f"input_{n}", lambda *parts: None)
@@ -83,7 +84,8 @@ class Inputs:
         array = to_numpy(example, f"the example for {name}")
         dtype = dtype_name(getattr(example, "dtype", array.dtype))
         port: DType = "int64" if dtype == "int64" else STORED_TYPE[kind_of_dtype(dtype)]
-        self._declared.append((self._cx.builder.input(name, port, [None] * array.ndim, array.shape), dtype))
+        shape = [self._resized.get((len(self._declared), axis), size) for axis, size in enumerate(array.shape)]
+        self._declared.append((self._cx.builder.input(name, port, [None] * array.ndim, shape), dtype))
 
     def arguments(self, dispatch: Dispatcher) -> list[Any]:
         """Nested as the examples are, and new for each call, since the code may write to them."""

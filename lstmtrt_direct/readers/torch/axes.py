@@ -1,11 +1,12 @@
 """Tells the user about the axes of a model: which are the batch and time, and which the code has fixed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ...schema import Dim, Model, Node, Port, dims, ops
 from ...schema.base import TensorType, with_sizes
 from ...schema.dims import Symbolic
-from ...schema.model import Note
+from ...schema.model import FixedAxis, Note
+from .context import BRANCH_ON_SIZE, SAME_STEPS
 
 _FIXED = "Every call must have"
 
@@ -57,22 +58,47 @@ def _likely_batch(model: Model, types: Mapping[int, TensorType], ports: tuple[Po
     return first.name if isinstance(first, Symbolic) else None
 
 
-def with_notes_on_fixed_axes(model: Model, reasons: Collection[str]) -> Model:
-    """`reasons` are the uses of a size in the model's code. One that only fixes the features is not worth a word."""
-    types = model.types()
+def fixed_by_code(model: Model) -> Iterator[tuple[int, FixedAxis]]:
+    """The fixed axes that are not the features, each with the position of its input."""
+    types, names = model.types(), [port.name for port in model.inputs]
     sizes = list(_recurrent_sizes(model, types))
     if any(time for time, _ in sizes) and not any(isinstance(size, int) for pair in sizes for size in pair):
-        return model
-    ports, by_reason = {port.name: port for port in model.inputs}, dict[str, list[str]]()
+        return
     for fixed in model.fixed_axes:
-        port = ports[fixed.input]
-        users = _looking_along(model, types, port, fixed.axis)
-        if fixed.reason in reasons and not any(_meets_weights(model, *each) for each in users):
-            by_reason.setdefault(fixed.reason, []).append(
-                f"{port.shape[fixed.axis]} on axis {fixed.axis} of {port.name!r}"
-            )
-    notes = [Note(kind="assumed", text=f"{_FIXED} {' and '.join(axes)} ({why}).") for why, axes in by_reason.items()]
-    return model.model_copy(update={"notes": (*model.notes, *notes)})
+        position = names.index(fixed.input)
+        users = _looking_along(model, types, model.inputs[position], fixed.axis)
+        if not any(_meets_weights(model, *each) for each in users):
+            yield position, fixed
+
+
+def with_notes_on_fixed_axes(model: Model, reasons: Collection[str]) -> Model:
+    """`reasons` are the uses of a size in the model's code."""
+    by_reason: dict[str, list[str]] = {}
+    for position, fixed in fixed_by_code(model):
+        if fixed.reason in reasons:
+            size = model.inputs[position].shape[fixed.axis]
+            by_reason.setdefault(fixed.reason, []).append(f"{size} on axis {fixed.axis} of {fixed.input!r}")
+    return _noted(model, [f"{_FIXED} {' and '.join(axes)} ({why})." for why, axes in by_reason.items()])
+
+
+def with_notes_on_limits(model: Model) -> Model:
+    """An axis that the code's branches hold close to its example would pass for a dynamic one."""
+    texts = []
+    for name, example in model.example_sizes.items():
+        limits = [
+            each
+            for each in model.conditions
+            if each.reason.endswith((BRANCH_ON_SIZE, SAME_STEPS)) and each.relation != "!="
+        ]
+        for size in (example + 1, 2 * example):
+            if unmet := next((each for each in limits if each.holds({name: size}) is False), None):
+                texts.append(f"The axis {name} is limited, and cannot be {size}: the translation needs {unmet}.")
+                break
+    return _noted(model, texts)
+
+
+def _noted(model: Model, texts: Iterable[str]) -> Model:
+    return model.model_copy(update={"notes": (*model.notes, *(Note(kind="assumed", text=text) for text in texts))})
 
 
 def _recurrent_sizes(model: Model, types: Mapping[int, TensorType]) -> Iterator[tuple[Dim | None, Dim | None]]:

@@ -42,6 +42,7 @@ class _Fork(BaseException):
     condition: Value
     site: Hashable | None
     place: str
+    is_in_step: bool  # the symbolic one of a loop
 
 
 class Branches:
@@ -51,6 +52,7 @@ class Branches:
         self._dispatch, self._cx, self._module, self._run = dispatch, dispatch.cx, module, run
         self._start = Checkpoint(dispatch, module)
         self._guards: dict[Hashable, bool] = {}  # so that one in a loop is not tried at every step
+        self._two_sided: set[Hashable] = set()  # in a loop's symbolic step, these are left to the loop
         self._count = 0
 
     def outcome(self) -> Outcome:
@@ -64,10 +66,12 @@ class Branches:
         cx, taken = self._cx, list[tuple[Value, bool]]()
 
         def branch(condition: Value, site: Hashable | None) -> bool:
+            if cx.steps and site in self._two_sided:
+                return cx.steps[-1].branch(condition)
             answer = next((answer for known, answer in taken if known is condition), self._guards.get(site))
             answer = answers.get(len(taken), answer)
             if answer is None:
-                raise _Fork(len(taken), condition, site, cx.locate())
+                raise _Fork(len(taken), condition, site, cx.locate(), bool(cx.steps))
             taken.append((condition, answer))
             return answer
 
@@ -89,13 +93,17 @@ class Branches:
     def _followed(self, result: Outcome | _Fork | Error, answers: Mapping[int, bool]) -> Outcome | Error:
         if not isinstance(result, _Fork):
             return result
-        if result.site in self._guards:
+        if result.site in self._guards or (result.is_in_step and result.site in self._two_sided):
             return self._followed(self._attempt(answers), answers)
         choices = {side: {**answers, result.index: side} for side in (True, False)}
         starts = {side: self._attempt(choices[side]) for side in choices}
         alive = [side for side in starts if not isinstance(starts[side], Error)]
         if len(alive) == 1 and result.site is not None:
             self._guards[result.site] = alive[0]
+        if len(alive) == 2 and result.site is not None:
+            self._two_sided.add(result.site)
+            if result.is_in_step:
+                return self._followed(result, answers)
         self._count += len(alive) == 2
         if self._count > _MOST_BRANCHES:
             raise _refusal(result, f"there are more than {_MOST_BRANCHES + 1} paths through it, as in a loop")
@@ -126,7 +134,7 @@ class Branches:
             values = [None] if a is b else [value_of(self._dispatch, each) for each in (a, b)]
             if a is not b and None in values and not is_same_setting(a, b):
                 raise _refusal(fork, f"its sides leave different things in {path}")
-            kept[path] = a if None in values else chosen(*values)  # type: ignore[arg-type]
+            kept[path] = a if None in values else chosen(*values)
         return Outcome(outputs, kept, if_false.end)
 
 
@@ -145,6 +153,8 @@ def _is_deliberate(error: Error) -> bool:
         return True
     trace, last = (error.__cause__ or error).__traceback__, None
     while trace:
+        if trace.tb_frame.f_globals.get("__name__") == "_pytest.assertion.rewrite":  # it explains a failed assert
+            return True
         last = last if trace.tb_frame.f_code.co_filename.startswith(_NOT_THE_MODELS) else trace
         trace = trace.tb_next
     if last is None:

@@ -21,7 +21,8 @@ Apply: TypeAlias = Callable[[str, Sequence[Any], Mapping[str, Any]], Any]
 _OF_THE_FIRST = """
     chunk col2im constant_pad_nd cumsum dropout empty_like gather im2col index index_select mean narrow neg roll select
     slice split split_with_sizes sum take_along_dim tril triu unbind unfold zero zeros_like cat concat concatenate stack
-    hstack vstack new_zeros new_empty pad reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
+    fft_fftshift fft_ifftshift tensor_split hstack vstack new_zeros new_empty pad reflection_pad1d
+    reflection_pad2d replication_pad1d replication_pad2d
 """
 # The linear ops, with the positions and the keywords of the arguments that hold entries.
 _LINEAR: dict[str, tuple[int | str, ...]] = {
@@ -80,6 +81,11 @@ def applied(cx: Context, apply: Apply, name: str, args: Sequence[Any], kwargs: M
     if plain in _LINEAR:
         real, imag = (_on_part(apply, name, part, args, kwargs) for part in ("real", "imag"))
         return args[0] if name != plain else _joined(real, imag)
+    if name in ("norm", "linalg_norm", "linalg_vector_norm"):
+        return apply(name, [applied(cx, apply, "abs", args[:1], {}), *args[1:]], kwargs)
+    if name in ("var", "std"):
+        variance = apply("add", [apply("var", [part, *args[1:]], kwargs) for part in (args[0].real, args[0].imag)], {})
+        return variance if name == "var" else apply("sqrt", [variance], {})
     if name in _BILINEAR:
         return _multilinear(apply, name, args, kwargs)
     if plain not in _FORMULAS or any(each is not None for each in kwargs.values()):

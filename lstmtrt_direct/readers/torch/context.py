@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from ..._errors import Error, Unsupported
 from ...schema import Builder, Cell, Dim, Value, dims, ops
@@ -16,7 +16,11 @@ from ...schema.sizes import Relation, Sizes
 from .tensor import Memory, TracedTensor
 
 PACKED_ROWS = "packed_rows"
+STEP_PREFIX = "loop_step_"  # of the names of loops' indices
 ONE_BY_ONE = "the code takes its entries one by one"
+BRANCH_ON_SIZE = "the code branches on a size"
+SQUEEZE = "squeeze drops an axis only when its size is 1"
+SAME_STEPS = "each step of a loop must do the same"
 _EXACT_IN_FLOAT32 = 2**24
 _SIZE_ARITHMETIC: dict[str, Callable[[Dim, Dim], Dim]] = {
     "add": lambda a, b: a + b,
@@ -32,6 +36,11 @@ def place_of(path: str, file: str, line: object) -> str:
     """A module's path, and the line of its code."""
     source = f"{PurePath(file).name}:{line}"
     return f"{path} ({source})" if path else source
+
+
+def is_step_index(size: Dim) -> bool:
+    """Whether it depends on the index of some loop's step."""
+    return any(name.startswith(STEP_PREFIX) for name in dims.names(size))
 
 
 class Untranslated(Op):
@@ -53,6 +62,7 @@ class RaggedAxis:
     value: Value
     bound: Dim | None = None  # the padded length, known once the lengths are used for packing
     cut_from: Dim | None = None  # the size of an axis that the code cuts to it
+    is_slice: bool = False  # it comes from any entries, so a caller could not tell where a padded output ends
 
 
 class ModelRaises(Error):
@@ -67,11 +77,20 @@ def _needs_replays(*args: object) -> bool:
     raise NeedsReplays
 
 
+class Step(Protocol):
+    def branch(self, condition: Value) -> bool: ...
+
+    def branch_on_index(self, gap: Dim, relation: Relation) -> bool | None: ...
+
+
 class Context:
     def __init__(self, builder: Builder | None = None) -> None:
         self.builder = builder or Builder()
         # The side to take at a branch on data, given its condition and, if it can be told, its site in the code.
         self.branch: Callable[[Value, Hashable | None], bool] = _needs_replays
+        self.steps: list[Step] = []  # the symbolic steps of loops that are running, innermost last
+        # Answers the test of a `while` statement, given by how much it holds. None for any other comparison.
+        self.while_test: Callable[[Dim], bool | None] = lambda margin: None
         self.sizes = self.builder.sizes
         self.locate: Callable[[], str] = str  # the place in the source that is running now
         self.failure: Error | None = None  # kept in case the model's own code catches it
@@ -84,7 +103,8 @@ class Context:
         self.contiguous: set[Memory] = set()  # what contiguous() has given
         self.dequantised: dict[int, tuple[Any, Any, Any]] = {}  # packed weights, with their matrix and bias
         self.uses_of_sizes: set[str] = set()  # the reasons for which the model's code may have fixed an axis
-        self.pads_if: Dim | None = None  # the next pad stands under an `if`, which holds when this is at least 1
+        # The next op of this name stands under an `if`, which holds when the size is at least 1.
+        self.pads_if: dict[str, Dim] = {}
         self._transposed: dict[tuple[Value, tuple[int, ...]], Value] = {}
         self._visited: dict[Dim, set[int]] = {}
 
@@ -263,6 +283,9 @@ class Context:
         low, high = dims.bounds(gap)
         if low > 0 or high < 0 or (low == 0 and relation == ">="):
             return self.sizes.decide(left, relation, right, reason)
+        tests_index = reason == BRANCH_ON_SIZE and self.steps and is_step_index(gap)
+        if tests_index and (side := self.steps[-1].branch_on_index(gap, relation)) is not None:
+            return side
         for each in self.ragged_axes.values():  # what is beyond the padded length is beyond the longest length
             for answer, margin in ((True, gap), (False, -gap - 1)):
                 limit = margin + dims.symbol(each.name)

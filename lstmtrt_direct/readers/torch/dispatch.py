@@ -17,6 +17,7 @@ from .complex_tensor import REAL_OF, ComplexTensor
 from .constants import Constants, dtype_name, has_tag, leaves, mapped, may_return_view, real_tensor, to_array
 from .context import Context
 from .loops.lists import intercepted
+from .ragged_slices import ragged_slice
 from .ratio import Ratio
 from .registry import REGISTERED, qualified
 from .size import Size, as_python
@@ -24,7 +25,8 @@ from .table import TABLE, Entry, HandlerFailure
 from .tensor import DEFAULT_DTYPE, DTYPES, Memory, TracedTensor, ancestors, kind_of_dtype
 from .user_ops import translated_by_user
 
-_WIDENING = {aten.reductions.op.title, aten.sorting.op.title}  # groups whose integer results are int64
+# The groups whose integer results are int64.
+_WIDENING = {aten.accumulation.op.title, aten.reductions.op.title, aten.sorting.op.title}
 _ENTRY_BY_ENTRY = {aten.arithmetic.op.title, aten.logic.op.title, aten.creation.op.title}
 _KEEP_THE_ENTRIES = {
     "squeeze_",
@@ -94,6 +96,15 @@ class Dispatcher:
             args, kwargs = mapped(floats, self.internal), {}
         if complex_ops.is_complex_call(name, args, kwargs):
             return complex_ops.applied(self.cx, self._translated, name, args, kwargs)
+        if type(out := kwargs.get("out")) is TracedTensor and name in TABLE:
+            result = self._translated(name, args, {key: item for key, item in kwargs.items() if key != "out"})
+            if result.shape == out.shape:
+                self._overwrite(out, self.cx.value(result))
+            else:  # PyTorch resizes it
+                out.memory = Memory(self.cx.value(result).cast(DTYPES[out.dtype]))
+            return out
+        if (window := ragged_slice(self.cx, name, args, kwargs)) is not None:
+            return window
         if name in TABLE:
             result = self._applied(TABLE[name], args, kwargs)
             if name == "contiguous" and kwargs.get("memory_format") in (None, 0, torch.contiguous_format):

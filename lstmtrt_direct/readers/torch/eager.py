@@ -17,7 +17,7 @@ from .arguments import Parameters
 from .constants import mapped
 from .context import place_of
 from .dispatch import Dispatcher
-from .loops.python import for_statement, loops_followed
+from .loops.python import as_subscript, for_statement, loops_followed
 from .script import Interpreter
 from .shadowing import COPY_OF, to_float, to_int
 from .tensor import TracedTensor
@@ -53,6 +53,9 @@ class Proxy(torch.Tensor):  # type: ignore[misc]
 
     def __iter__(self) -> Any:
         return for_statement(self, sys._getframe(1)) or super().__iter__()
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(tuple(map(as_subscript, key)) if type(key) is tuple else as_subscript(key))
 
     def __repr__(self) -> str:
         return f"<{self.traced.dtype} tensor of shape {self.traced.shape}>"
@@ -171,11 +174,11 @@ def _scripts_followed(recorder: Recorder) -> Iterator[None]:
 
     try:
         for kind, original in originals.items():
-            kind.__call__ = following(original)
+            kind.__call__ = following(original)  # type: ignore[method-assign]
         yield
     finally:
         for kind, original in originals.items():
-            kind.__call__ = original
+            kind.__call__ = original  # type: ignore[method-assign]
 
 
 @contextmanager

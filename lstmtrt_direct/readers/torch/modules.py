@@ -12,6 +12,7 @@ from ...schema import Model
 from ..request import Facts, Request
 from . import internals
 from .arguments import Parameters
+from .axes import with_notes_on_limits
 from .borrowing import borrowed_for_reading
 from .constants import Constants
 from .dispatch import Dispatcher
@@ -21,6 +22,7 @@ from .loops.attempts import with_rolled_loops
 from .program import Program, computed_alike
 from .script import Interpreter
 from .shadowing import with_shadows
+from .single_sizes import Resized, with_single_sizes
 from .spelling import with_sizes_as_text
 
 
@@ -58,11 +60,16 @@ def _read_eager(module: Any, parameters: Parameters, examples: Sequence[Any], wh
     source = f"PyTorch module {type(module).__name__}"
     run = partial(run_module, module, parameters)
 
-    def read() -> Model:
+    def attempt(resized: Resized) -> Model:
         with borrowed_for_reading(module, parameters.constants):
-            return Program(run, parameters.names, Constants.of(module), source, why_fixed, module).read(examples)
+            program = Program(run, parameters.names, Constants.of(module), source, why_fixed, module, resized)
+            return program.read(examples)
 
-    return with_sizes_as_text(partial(with_rolled_loops, read), lambda a, b: computed_alike(a.graph, b.graph))
+    def read(resized: Resized) -> Model:
+        rolled = partial(with_rolled_loops, partial(attempt, resized))
+        return with_sizes_as_text(rolled, lambda a, b: computed_alike(a.graph, b.graph))
+
+    return with_notes_on_limits(with_single_sizes(read))
 
 
 def submodule_at(module: Any, path: str | None) -> Any:
@@ -116,8 +123,11 @@ def _read_script(
     def run(dispatch: Dispatcher, given: list[Any]) -> Any:
         return Interpreter(dispatch).call(function, *parameters.bound(given))
 
-    examples = request.given_examples
-    return with_rolled_loops(lambda: Program(run, parameters.names, constants(), "TorchScript").read(examples))
+    def attempt(resized: Resized) -> Model:
+        program = Program(run, parameters.names, constants(), "TorchScript", resized=resized)
+        return program.read(request.given_examples or ())
+
+    return with_notes_on_limits(with_single_sizes(lambda resized: with_rolled_loops(partial(attempt, resized))))
 
 
 def _read_exported(program: Any, request: Request) -> Model:

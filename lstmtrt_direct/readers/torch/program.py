@@ -21,6 +21,7 @@ from .dispatch import Dispatcher
 from .kept import Checkpoint, held
 from .ragged_axes import with_padded_lengths
 from .sharing import SharingBuilder, equal
+from .single_sizes import Resized
 from .size import Size
 from .state import with_state
 from .tensor import TracedTensor, ancestors
@@ -37,6 +38,7 @@ class Program:
     source: str
     why_fixed: str | None = None  # with a reason, no axis is left dynamic
     module: Any = None  # the Python object whose attributes the code may change
+    resized: Resized = dataclasses.field(default_factory=dict)
 
     def read(self, examples: Sequence[Any]) -> Model:
         """A second call shows whether the program remembers anything, or draws random numbers outside PyTorch."""
@@ -55,12 +57,13 @@ class Program:
     def _held_constants(self) -> dict[str, NDArray]:
         """What the code has made or written without its inputs. A count of calls may only matter much later."""
         items = held(Dispatcher(Context(), self.constants), self.module)
-        arrays = {path: item.memory.read().array for path, item in items.items() if type(item) is TracedTensor}
+        contents = {path: item.memory.read() for path, item in items.items() if type(item) is TracedTensor}
+        arrays = {path: value.array for path, value in contents.items() if isinstance(value, Value)}
         return {path: array for path, array in arrays.items() if array is not None}
 
     def _translated(self, examples: Sequence[Any], *, replaying: bool) -> Model:
         cx = Context(SharingBuilder() if replaying else None)
-        inputs, dispatcher = Inputs(cx, self.input_names, examples), Dispatcher(cx, self.constants)
+        inputs, dispatcher = Inputs(cx, self.input_names, examples, self.resized), Dispatcher(cx, self.constants)
         if self.why_fixed:
             for name in list(cx.sizes.examples):
                 cx.fix(dims.symbol(name), self.why_fixed)
@@ -70,7 +73,7 @@ class Program:
         values = [value for _, value in (*named, *states)]
         _check_translated(cx, values)
         _bound_ragged_axes(cx, values)
-        values = with_padded_lengths(cx, values) if cx.ragged_axes else values
+        values = with_padded_lengths(cx, values, cx.ragged_axes.values()) if cx.ragged_axes else values
         _name_the_batch(cx)
         if unused := self.constants.unused():
             cx.builder.note("unused", f"The call does not use {', '.join(unused)}.")

@@ -1,6 +1,7 @@
 """What PyTorch's Python interface does before it reaches an ATen op: operators, subscripts and numbers."""
 
 import inspect
+import math
 from collections import namedtuple
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
@@ -34,9 +35,11 @@ _ATEN_NAMES = {
     "__invert__": "bitwise_not", "__iand__": "bitwise_and_", "__ior__": "bitwise_or_", "__ixor__": "bitwise_xor_",
     "__rand__": "bitwise_and", "__ror__": "bitwise_or", "__rxor__": "bitwise_xor", "__imod__": "remainder_",
     "__ifloordiv__": "floor_divide_", "__idiv__": "div_", "T": "numpy_T", "data": "detach", "ndim": "dim",
-    "negative": "neg", "absolute": "abs", "special_expit": "sigmoid", "_is_all_true": "all", "_is_any_true": "any",
+    "negative": "neg", "absolute": "abs", "special_expit": "sigmoid", "special_logit": "logit",
+    "_is_all_true": "all", "_is_any_true": "any",
 }  # fmt: skip
 _NEVER_EQUAL = (type(None), str, list, tuple, dict)  # `h == None` is plainly False
+_GIVE_INDICES = ("max", "min", "sort", "topk", "cummax", "cummin", "median", "kthvalue")
 _WITH_INDICES = namedtuple("_WITH_INDICES", ["values", "indices"])
 
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -83,7 +86,7 @@ def call(dispatch: Dispatcher, name: str, original: Any, args: Sequence[Any], kw
         x = dispatch.internal(args[1][0])
         if type(x) is TracedTensor and len(x.shape) == len(result.shape):  # it only moves axes, so it gives a view
             result.memory = Memory(result.value, x.memory, partial(arrays.einsum, args[0]))
-    return _WITH_INDICES(*result) if name in ("max", "min", "sort", "topk") and isinstance(result, tuple) else result
+    return _WITH_INDICES(*result) if name in _GIVE_INDICES and isinstance(result, tuple) else result
 
 
 _method = partial(registering, METHODS)
@@ -221,6 +224,9 @@ def _get_item(dispatch: Dispatcher, x: TracedTensor, subscript: Any) -> Any:
 @_method("__setitem__")
 def _set_item(dispatch: Dispatcher, x: TracedTensor, subscript: Any, value: Any) -> None:
     view, indices = _subscripted(dispatch, x, subscript)
+    if isinstance(value, float) and math.isnan(value) and [each and each.shape for each in indices] == [view.shape]:
+        nan = dispatch("div", dispatch("mul", view, 0), 0)  # no constant may hold one
+        value, indices = dispatch("where", indices[0], nan, view), []
     if indices:
         dispatch("index_put_", view, indices, value)
     else:

@@ -4,7 +4,7 @@ While a model is read, such an axis has a symbolic size of its own, so the graph
 grows to the padded length, and passes/padding.py masks the ops that look along it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ..._errors import Unsupported
 from ...passes.padding import Padder
@@ -15,14 +15,14 @@ from ...schema.matching import ancestry
 from ...schema.op import Op
 from ...schema.rewriter import Rewriter
 from ...schema.sizes import Sizes
-from .context import Context
+from .context import Context, RaggedAxis
 
 
-def with_padded_lengths(cx: Context, outputs: Sequence[Value]) -> list[Value]:
+def with_padded_lengths(cx: Context, outputs: Sequence[Value], axes: Collection[RaggedAxis]) -> list[Value]:
     sizes = cx.sizes
-    for axis in cx.ragged_axes.values():
+    for axis in axes:
         _prefer_input_names(cx, axis.name)
-    unsolved = {each.name: each for each in cx.ragged_axes.values() if each.name not in sizes.solved}
+    unsolved = {each.name: each for each in axes if each.name not in sizes.solved}
     values = ancestry([*outputs, *(each.value for each in unsolved.values())])
     # These keep the names of the longest lengths, which the values lose once the names are defined.
     types = {value: value.type for value in values}
@@ -30,12 +30,15 @@ def with_padded_lengths(cx: Context, outputs: Sequence[Value]) -> list[Value]:
     used = size_names((*types.values(), *real_ops.values()))
     if any(each.bound is None and name in used for name, each in unsolved.items()):
         raise Unsupported("a size is taken from the largest of a tensor's entries; use the size of the padded input")
-    for axis in cx.ragged_axes.values():
+    for axis in axes:
         if axis.name in unsolved:
             _define(sizes, axis.name, 1 if axis.bound is None else sizes.resolve(axis.bound))
         elif axis.bound is not None:  # PyTorch itself fails unless the longest length is that size
             sizes.same(axis.bound, dims.symbol(axis.name), "the padded length and the longest length")
-    if not size_names(tuple(types[value] for value in outputs)).isdisjoint(unsolved):
+    shown = size_names(tuple(types[value] for value in outputs)) & unsolved.keys()
+    if any(unsolved[name].is_slice for name in shown):
+        raise Unsupported("the size of an output is taken from a tensor's entries; mask it instead of slicing it")
+    if shown:
         cx.builder.note("changed", "Where PyTorch's output ends at the longest length, this one is padded at the end.")
     return _Widening(cx, {name: each.value for name, each in unsolved.items()}, types, real_ops).rewritten(outputs)
 

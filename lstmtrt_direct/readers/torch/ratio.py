@@ -41,6 +41,11 @@ def _trials(cx: Context, dim: Dim) -> Any:
         return dims.fold(dim, named, np.int64, np.floor_divide, np.minimum)
 
 
+def seems_never_negative(cx: Context, dim: Dim) -> bool:
+    """Tried on many sizes, where intervals are too coarse to show it."""
+    return bool(np.all(_trials(cx, dim) >= 0))
+
+
 def _terms(dim: Dim) -> tuple[dims.Term, ...]:
     return dim.terms if isinstance(dim, Symbolic) else (((), dim),)
 

@@ -24,7 +24,7 @@ def register_torch_op(op: Any, translate: Callable[..., Any]) -> None:
         Error: `op` is neither a name nor an op, or `translate` is not a function.
 
     Example:
-        >>> lt.register_torch_op("aten::logit", lambda x, eps=None: np.log(x / (1 - x)))
+        >>> lt.register_torch_op("aten::asinh", lambda x: np.log(x + np.sqrt(x * x + 1)))
     """
     if not callable(translate) or not (isinstance(op, str) or name_of(op)):
         raise Error(f"register_torch_op takes an op or its name, and a function; got {op!r} and {translate!r}")

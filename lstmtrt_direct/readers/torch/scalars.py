@@ -4,10 +4,12 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..._errors import Error
-from ...schema import Value, dims, ops
-from ...schema.base import NDArray, map_dims
+from ...schema import Dim, Value, dims, ops
+from ...schema.base import NDArray, map_dims, size_names
+from ...schema.matching import op_of
 from .context import Context
 from .dispatch import Dispatcher
+from .equivalence import without_ones
 from .size import as_python
 from .tensor import Memory, TracedTensor, ancestors
 
@@ -17,12 +19,28 @@ def entries(cx: Context, x: TracedTensor) -> NDArray | None:
     steps = ancestors([cx.value(x)])
     if not all(value.node and isinstance(value.node.op, ops.PlainOp) for value in steps):
         return None
+    is_general = not size_names(steps[-1].shape) and all(map(_only_repeats, steps))
+
+    def number(size: Dim) -> int:
+        example = cx.sizes.example(size) if is_general else None
+        return example or cx.fix(size, "the code reads a tensor that is computed from it")
+
     folded: dict[Value, Value] = {}
     for value in steps:
         assert value.node
-        op = map_dims(value.node.op, lambda size: cx.fix(size, "the code reads a tensor that is computed from it"))
+        op = map_dims(value.node.op, number)
         folded[value] = cx.builder.apply(op, *(folded[each] for each in value.inputs))[0]
     return folded[steps[-1]].array
+
+
+def _only_repeats(value: Value) -> bool:
+    """True of each step of `(scale.expand(x.shape) > 0).all()`, whose answer no size can change."""
+    op = op_of(value)
+    if isinstance(op, ops.Reshape):
+        return without_ones(value.shape) == without_ones(value.inputs[0].shape)
+    if isinstance(op, ops.Reduce):
+        return op.function in ("max", "min")
+    return isinstance(op, ops.Constant | ops.Broadcast | ops.Elementwise)
 
 
 def as_number(dispatch: Dispatcher, x: TracedTensor) -> Any:

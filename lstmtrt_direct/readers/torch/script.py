@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -14,13 +15,21 @@ from . import internals, quantised
 from .context import place_of
 from .dispatch import Dispatcher
 from .loops.attempts import is_worth_rolling
+from .loops.counting import CountingLoop
 from .loops.rolling import loop_indices
 from .registry import REGISTERED
+from .scalars import as_bool
 from .script_builtins import BUILTINS, DTYPE_CODES, OF_ANYTHING
 from .table import Handler, registering
 from .tensor import TracedTensor
 
 _STRUCTURE: dict[str, Callable[["Interpreter", Any, list[Any]], Sequence[Any]]] = {}
+_MARGINS: dict[str, Callable[[Any, Any], Any]] = {
+    "aten::lt": lambda a, b: b - a,
+    "aten::le": lambda a, b: b - a + 1,
+    "aten::gt": lambda a, b: a - b,
+    "aten::ge": lambda a, b: a - b + 1,
+}
 
 
 class Interpreter:
@@ -29,6 +38,7 @@ class Interpreter:
         self._outer_place = place
         self._node: Any = None
         self._values: dict[int, Any] = {}
+        self._loop_tests: set[int] = set()  # those of the `while` loops that are being rolled
         self._assigned = dispatch.constants.attributes  # the real module is never written to
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -74,6 +84,8 @@ class Interpreter:
     def _results(self, node: Any, inputs: list[Any]) -> Sequence[Any]:
         if node.kind() in _STRUCTURE:
             return _STRUCTURE[node.kind()](self, node, inputs)
+        if self._loop_tests and node.kind() in _MARGINS and node.output().unique() in self._loop_tests:
+            return [_margin(self, node)]
         try:
             result = self._operation(node, inputs)
         except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
@@ -84,6 +96,10 @@ class Interpreter:
     def _operation(self, node: Any, inputs: list[Any]) -> Any:
         namespace, _, name = node.kind().partition("::")
         direct = [each for each in inputs if isinstance(each, TracedTensor | torch.Tensor)]
+        if name == "Bool" and direct:
+            with self.cx.here():
+                site = self.cx.locate(), node.sourceRange(), node.output().unique()
+                return as_bool(self.cx, self.dispatch.internal(inputs[0]), site)
         if name in OF_ANYTHING:
             with self.cx.here():
                 return OF_ANYTHING[name](self.dispatch, *inputs)
@@ -133,6 +149,8 @@ def _loop(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[An
     count, goes_on = interpreter.dispatch.internal(most), next(body.outputs()).toIValue()
     if condition is True and goes_on is True and count != sys.maxsize and is_worth_rolling(interpreter.cx, count):
         return _rolled_loop(interpreter, node, count, carried)
+    if condition is True and count == sys.maxsize and _rolled_while(interpreter, node, carried):
+        return carried
     with interpreter.cx.here():
         count = interpreter.cx.fix(count, "the code loops over it")
     for step in range(count):
@@ -145,14 +163,50 @@ def _loop(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[An
 
 
 def _rolled_loop(interpreter: Interpreter, node: Any, count: Dim, carried: list[Any]) -> Sequence[Any]:
-    (body,) = node.blocks()
-    values, outer = interpreter._values, set(interpreter._values)
-    site, roots = (node.sourceRange(), next(body.inputs()).unique()), [carried, values, interpreter._assigned]
+    site, roots = _site(node), [carried, interpreter._values, interpreter._assigned]
     for step in loop_indices(interpreter.dispatch, site, count, lambda: roots, lambda tensor: tensor):
-        carried[:] = interpreter._block(body, [step, *carried])[1:]
-        for inner in values.keys() - outer:  # no later step can read them
-            del values[inner]
+        _step(interpreter, node, step, carried)
     return carried
+
+
+def _rolled_while(interpreter: Interpreter, node: Any, carried: list[Any]) -> bool:
+    """Rolls a loop that ends by a comparison of integers, or else gives False."""
+    first, later = node.inputsAt(1), next(next(node.blocks()).outputs())
+    for test in (first.node(), later.node()):
+        if test.kind() not in _MARGINS or any(str(each.type()) != "int" for each in test.inputs()):
+            return False
+    if len(later.uses()) > 1 or later.unique() in interpreter._values:
+        return False
+    margin = _margin(interpreter, first.node())
+    roots = [carried, interpreter._values, interpreter._assigned]
+    loop = CountingLoop(interpreter.dispatch, _site(node), margin, lambda: roots, lambda tensor: tensor)
+    if not loop.can_be_rolled:
+        return False
+    interpreter._loop_tests.add(later.unique())
+    with closing(loop):
+        while loop.goes_on(margin):
+            margin = _step(interpreter, node, None, carried)
+    interpreter._loop_tests.remove(later.unique())
+    return True
+
+
+def _margin(interpreter: Interpreter, test: Any) -> Any:
+    """By how much a comparison holds."""
+    operands = (interpreter._values[each.unique()] for each in test.inputs())
+    return interpreter.dispatch.internal(_MARGINS[test.kind()](*operands))
+
+
+def _site(loop: Any) -> Hashable:
+    return loop.sourceRange(), next(next(loop.blocks()).inputs()).unique()
+
+
+def _step(interpreter: Interpreter, loop: Any, index: Any, carried: list[Any]) -> Any:
+    """Updates `carried`, and gives the loop's condition."""
+    values, outer = interpreter._values, set(interpreter._values)
+    condition, *carried[:] = interpreter._block(next(loop.blocks()), [index, *carried])
+    for inner in values.keys() - outer:  # no later step can read them
+        del values[inner]
+    return condition
 
 
 @_structure("GetAttr")

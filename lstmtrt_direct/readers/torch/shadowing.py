@@ -24,6 +24,8 @@ import torch
 
 from ..._errors import Error
 from ...schema import dims
+from ...schema.dims import Dim, Symbolic
+from .context import is_step_index
 
 T = TypeVar("T")
 
@@ -257,7 +259,16 @@ def _extreme(function: Callable[..., Any], *items: Any, **options: Any) -> Any:
         for a, b in (items, items[::-1]):
             if dims.bounds(getattr(a, "dim", a) - getattr(b, "dim", b))[0] >= 0:
                 return a if function is max else b
+        a, b = items
+        if _is_plain_gap(getattr(a, "dim", a) - getattr(b, "dim", b)):
+            return _larger(a, b) if function is max else -_larger(-a, -b)
     return function(*items, **options)
+
+
+def _is_plain_gap(gap: Dim) -> bool:
+    """One of the inputs' axes and numbers alone. Nested extremes would double a size's expression each time."""
+    terms = gap.terms if isinstance(gap, Symbolic) and not is_step_index(gap) else ()
+    return bool(terms) and all(isinstance(atom, str) for atoms, _ in terms for atom in atoms)
 
 
 def _larger(a: Any, b: Any) -> Any:

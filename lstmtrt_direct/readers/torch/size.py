@@ -17,7 +17,7 @@ from ...schema import dims
 from ...schema.dims import Dim, Symbolic
 from ...schema.sizes import Relation
 from .conditional_padding import entering_the_padding
-from .context import Context
+from .context import BRANCH_ON_SIZE, Context
 from .ratio import Ratio
 from .shadowing import shadow_the_caller
 from .spelling import as_text
@@ -72,14 +72,17 @@ def _comparison(function: Callable[[Any, Any], bool], relation: Relation, offset
         if dim is None:
             return _as_float(function)(self, other) if isinstance(other, float) else NotImplemented
         is_opposite = function in (operator.lt, operator.le)
-        answer = entering_the_padding(self.cx, self.dim - dim - offset, relation, is_opposite=is_opposite)
+        gap = self.dim - dim - offset
+        answer = self.cx.while_test(-gap if is_opposite else gap + 1) if relation == ">=" else None
+        if answer is None:
+            answer = entering_the_padding(self.cx, gap, relation, is_opposite=is_opposite)
         if answer is not None:
             return answer
         low, high = dims.bounds(self.dim - dim)
         if relation == ">=" and low <= 0 <= high:  # max and min may not need to know
             shadow_the_caller()
         with self.cx.here():
-            holds = self.cx.decide(self.dim, relation, dim + offset, "the code branches on a size")
+            holds = self.cx.decide(self.dim, relation, dim + offset, BRANCH_ON_SIZE)
         return holds != is_opposite
 
     return method

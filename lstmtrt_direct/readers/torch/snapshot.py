@@ -291,7 +291,8 @@ def _globals_set_by(code: CodeType) -> set[str]:
 
 
 def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+    names = set(filter(str.isidentifier, code.co_names))  # as in `slots`
+    return names.union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
 
 
 def _cell(cell: CellType) -> Holder:

@@ -14,8 +14,7 @@ from typing import Any, Literal
 from ..._errors import Error
 from ...schema import Model
 from ...schema.dims import Dim, Symbolic
-from .context import Context
-from .loops.indices import is_step_index
+from .context import Context, is_step_index
 from .snapshot import is_users_package
 
 _REASON = "the code uses it as a plain number, written as text"

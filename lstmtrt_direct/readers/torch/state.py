@@ -11,13 +11,13 @@ from typing import Any
 
 from ..._errors import Unsupported
 from ...schema import Dim, Value, dims
-from ...schema.base import STORED_TYPE
+from ...schema.base import STORED_TYPE, map_dims, size_names
 from ...schema.dims import Shape, Symbolic
-from ...schema.matching import uniform
+from ...schema.matching import op_of, uniform
 from .branches import Branches, Outcome, is_same_setting
 from .context import Context
 from .dispatch import Dispatcher
-from .kept import held, replace, value_of
+from .kept import Checkpoint, held, replace, value_of
 from .sharing import Choice, SharingBuilder, made_alike
 from .tensor import ancestors
 
@@ -48,7 +48,11 @@ def with_state(dispatch: Dispatcher, module: Any, run: Callable[[], Named]) -> t
     """The outputs of any call of a stream, and each state with its next value."""
     cx = dispatch.cx
     assert isinstance(cx.builder, SharingBuilder)
+    start = Checkpoint(dispatch, module)
     first = Branches(dispatch, module, run).outcome()
+    if any(map(_would_be_folded, ancestors(value for _, value in first.outputs))):
+        start.restore()  # an axis was fixed midway, and all the calls must know that from their start to be alike
+        first = Branches(dispatch, module, run).outcome()
     batch = _batch_of(cx, first.outputs)
 
     def call_with(values: Mapping[str, Value]) -> Outcome:
@@ -81,13 +85,18 @@ def with_state(dispatch: Dispatcher, module: Any, run: Callable[[], Named]) -> t
             cx.fix(size, "the size of the state depends on it")
     ours = _results(dispatch, later, live)
     zeros = {path: cx.builder.operand(0, each.port.kind).broadcast(*each.shape) for path, each in live.items()}
-    at_first, extra = _results(dispatch, first, live), []
+    at_first, extra = _results(dispatch, first, live), list[tuple[Value, Value]]()
     if not _alike(at_first, _results(dispatch, call_with(zeros), live)):
         ours, extra = _by_start(cx, batch, ours, at_first)
     count = len(first.outputs)
     ports = {state.port: state.as_stored(new) for state, new in zip(live.values(), ours[count:])}
     cx.builder.note("changed", f"The model's {', '.join(map(_shown, live))} became the state of a stream.")
     return [(name, value) for (name, _), value in zip(first.outputs, ours)], [*ports.items(), *extra]
+
+
+def _would_be_folded(value: Value) -> bool:
+    op, resolve = op_of(value), value.builder.sizes.resolve
+    return not value.inputs and bool(size_names(op)) and not size_names(map_dims(op, resolve))
 
 
 def _shown(path: str) -> str:

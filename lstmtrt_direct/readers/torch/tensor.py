@@ -75,10 +75,15 @@ class Memory:
         if self._base:
             old = self._base.read()
             if self._view and isinstance(old, Value) and isinstance(new, Value):
-                self._base.write(_written_through(self._view, old, new))
+                self._base.write(self.written_into(old, new))
             else:
                 self._base.write(Undetermined())
             self._base_content = self._base.read()
+
+    def written_into(self, whole: Value, new: Value) -> Value | Undetermined:
+        """What the base holds once this view of it holds `new`."""
+        assert self._view
+        return _written_through(self._view, whole, new)
 
 
 @dataclass(eq=False)

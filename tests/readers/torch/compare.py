@@ -61,6 +61,7 @@ def _reloaded(script):
 
 
 def _exported(module, inputs):
+    torch.compiler.reset()  # PyTorch 2.6 exports one function only so many times
     shapes = torch.export.ShapesCollection()
     for x in torch.utils._pytree.tree_leaves(inputs):
         shapes[x] = dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO)

@@ -1,7 +1,6 @@
-"""Guards and branches on a tensor's entries.
+"""Guards and branches on a tensor's entries."""
 
-PYTEST_DONT_REWRITE: a rewritten `assert` in a model would lead the reader through all of pytest's objects.
-"""
+import math
 
 import pytest
 
@@ -16,6 +15,7 @@ CALLS = [(X.abs(),), (-X.abs(),), (floats(2, 9, 6),)]
 
 def asserts(x):
     assert torch.isfinite(x).all() and x.max() < 99, "too large"
+    assert (x > -99).all()
     torch._assert_async(x.min() > -99)
     return x * 2
 
@@ -35,7 +35,8 @@ def checks_every_step(x):
 
 def distributions(x):
     kinds = torch.distributions
-    return kinds.Normal(x, x.exp()).mode, kinds.Categorical(logits=x).probs, kinds.Bernoulli(x.sigmoid()).mean
+    means = kinds.Bernoulli(x.sigmoid()).mean, kinds.StudentT(x.exp(), x).mean.nan_to_num(7)
+    return kinds.Normal(x, x.exp()).mode, kinds.Categorical(logits=x).probs, means
 
 
 @pytest.mark.parametrize("function", [asserts, raises, checks_every_step, distributions])
@@ -109,7 +110,7 @@ def always_raises(x):
     [
         (lambda x: x if x.sum() > 0 else x[:, :2], "its sides give a float tensor of shape"),
         (lambda x: (x, x) if x.sum() > 0 else x, "its sides return different things"),
-        (lambda x: x if x.sum() > 0 else x.cumprod(1), "aten::cumprod"),
+        (lambda x: x if x.sum() > 0 else x.lgamma(), "aten::lgamma"),
         (lambda x: x if x.sum() > 0 else x.no_such_method(), "AttributeError"),
         (halves_until_small, "more than 32 paths"),
         (always_raises, "fails on these example inputs: ValueError"),
@@ -118,3 +119,18 @@ def always_raises(x):
 def test_refused(function, message):
     with pytest.raises(lt.Error, match=rf"(?s){message}.*lt\.accelerate"):
         read(Function(function), CALLS[0])
+
+
+@pytest.mark.filterwarnings("ignore::lstmtrt_direct.AssumptionWarning")
+def test_a_write_along_an_axis_that_is_fixed_later_is_not_taken_for_state():
+    def forward(layer, x):
+        y = asserts(x)
+        y[..., :3].mul_(2)
+        return layer(y)
+
+    check(Function(forward, nn.Linear(6, 2)), *CALLS)
+
+
+@pytest.mark.filterwarnings("ignore::lstmtrt_direct.AssumptionWarning")
+def test_an_axis_that_is_fixed_after_a_guard_is_not_taken_for_state():
+    check(Function(lambda x: asserts(x * torch.arange(x.size(1))[:, None]) / math.log(x.size(1))), *CALLS[:2])

@@ -20,7 +20,7 @@ X = (floats(3, 7, 6),)
 def scripted_sum(x):
     total = x[:, 0]
     for t in range(1, x.size(1)):
-        total = total + x[:, t] if t % 2 == 0 else total
+        total = total + x[:, t] * math.sqrt(t)
     return total
 
 
@@ -71,7 +71,7 @@ def test_asking_for_a_fixed_axis_to_be_dynamic_is_an_error():
         (lambda x: x * 2 if x.shape[1] <= 8 else x, 8, 9),
         (lambda x: x * 2 if x.shape[1] % 2 else x, 9, 8),
         (lambda x: x * 2 if x.shape != (3, 4, 6) and x.size(1) != 4 else x, 5, 4),
-        (lambda x: x[:, : min(x.size(1), 8)], 8, 9),
+        (lambda x: x[:, :8] if x.size(1) > 8 else x, 8, 9),
         (lambda x: x.squeeze(), 2, 1),
     ],
 )
@@ -101,6 +101,7 @@ def shared_or_not(x):
         (lambda x: x * float(x.sum()), "taken from a tensor's entries"),
         (lambda x: x * math.exp(x.sum().item()), "taken from a tensor's entries"),
         (lambda x: x[:, : x.argmax()], "taken from a tensor's entries"),
+        (lambda x: x if len(x[: x.argmax()]) > 0 else -x, "a size depends on the values"),
         (lambda x: torch.ones((x[..., 0] > 0).sum(1).max()), "largest of a tensor's entries"),
         (lambda x: x * x.tolist()[0][0][0], "reads a tensor's entries in Python"),
         (lambda x: torch.tensor(np.tanh(x.numpy())), "reads a tensor's entries in Python"),
@@ -110,7 +111,7 @@ def shared_or_not(x):
         (lambda x: x + torch.zeros(6).normal_(), "aten::normal_: it is random"),
         (lambda x: F.dropout(x), "aten::dropout: it is random"),
         (lambda x: x * random.random(), "keeps state or is random"),
-        (lambda x: torch.add(x, x, out=torch.empty(0)), "this form of it has no translation"),
+        (lambda x: torch.sort(x, out=(torch.empty(0), torch.empty(0).long())), "this form of it has no translation"),
         (lambda x: x.view(torch.int32), "aten::view"),
         (lambda x: F.max_pool1d(x, 2, return_indices=True), "indices of max pooling"),
         (lambda x: x * torch.eye(6).T.as_strided([6], [1]), "aten::as_strided"),
@@ -132,16 +133,16 @@ def test_refused(function, message):
 def test_unsupported_ops_are_reported_together_with_their_places(front_end):
     def forward(pool, x):
         y = torch.lgamma(x)
-        return pool(y).cumprod(1), torch.cummax(x, 1)[0]
+        return pool(y).erfinv(), torch.mode(x, 1)[0]
 
     with pytest.raises(lt.Error) as caught:
-        read(Function(forward, nn.PixelUnshuffle(1)), X, front_end)
+        read(Function(forward, nn.ChannelShuffle(1)), X, front_end)
     lines = str(caught.value).splitlines()
     for op, place in {
         "lgamma": "test_live.py:",
-        "pixel_unshuffle": "layers.0",
-        "cumprod": "test_live.py:",
-        "cummax": "",
+        "channel_shuffle": "layers.0",
+        "erfinv": "test_live.py:",
+        "mode": "",
     }.items():
         assert any(f"aten::{op}" in line and (place in line or front_end != "live") for line in lines)
 

@@ -1,9 +1,7 @@
-"""Loops over time, which are rolled exactly or leave the axis fixed.
-
-PYTEST_DONT_REWRITE: a rewritten `assert` in a model would lead the reader through all of pytest's objects.
-"""
+"""Loops over time, which are rolled exactly or leave the axis fixed."""
 
 import random
+from collections import defaultdict
 
 import pytest
 
@@ -236,6 +234,73 @@ def steps_in_a_closure(self, x):
     return h
 
 
+@case(ROLLED)
+def counts_in_a_while_statement(self, x):
+    h, t, ys = self.zeros(x), 0, []
+    while t < x.size(1):
+        h = self.cell(x[:, t], h)
+        t += 2
+    while len(ys) <= x.size(1) - 1:
+        ys.append(self.gru(self.wx(x[:, len(ys)]), h))
+    return torch.stack(ys), h * t
+
+
+@case(ROLLED)
+def stacks_comprehensions(self, x):
+    frames = [self.wx(x[:, t]) * (t > 0) for t in range(x.size(1))]
+    last = self.layer(x)[0][:, -1]
+    repeated = torch.stack([last for _ in range(x.size(1))], dim=1)
+    joined = torch.cat([last, last], 1)
+    return torch.stack(frames, 1), repeated, joined, torch.cat([row.cumsum(0)[None] for row in x])
+
+
+@case(ROLLED)
+def branches_on_values(self, x):
+    h, out = self.zeros(x), torch.zeros(x.size(0), x.size(1), 4)
+    for t in range(x.size(1)):
+        done = x[:, t, :1] > 0.5
+        if done.any():
+            h = -h * ~done if done.sum() > 1 else h + 1
+        out[:, t] = h = self.cell(x[:, t], h)
+    return out, h
+
+
+@case(ROLLED)
+def indexes_its_lists(self, x):
+    kept = defaultdict(list, h=[self.zeros(x)])
+    for t in range(x.size(1)):
+        kept["h"].append(self.cell(x[:, t], kept["h"][t]))
+        kept["y"].append(self.head(kept["h"][t + 1]))
+    return sum(kept["h"]), torch.stack(kept["y"])
+
+
+@case(ROLLED)
+def stops_at_the_longest_length(self, x):
+    lengths, h = (x[..., 0] > 0.5).sum(1).clamp(min=1), self.zeros(x)
+    for t in range(lengths.max()):
+        h = self.cell(x[:, t], h)
+    return h
+
+
+@case(ROLLED)
+def cuts_each_row_to_its_length(self, x):
+    lengths, out = (x[..., 0] > 0).sum(1).clamp(min=1), torch.zeros(x.size(0), x.size(1), 4)
+    for row, length in enumerate(lengths):
+        out[row, :length] = self.layer(x[row : row + 1, :length].flip(1))[0][0]
+    return out, torch.stack([x[row, : lengths[row]].mean(0) for row in range(len(x))])
+
+
+@case(FIXED)
+def keeps_state_in_a_comprehension(self, x):
+    self.h = self.zeros(x)
+
+    def advance(step):
+        self.h = self.cell(step, self.h)
+        return self.h
+
+    return torch.stack([advance(x[:, t]) for t in range(x.size(1))])
+
+
 @case(FIXED)
 def names_a_layer_after_the_step(self, x):
     total = 0
@@ -264,7 +329,7 @@ def reads_a_view_that_it_has_overwritten(self, x):
     return total
 
 
-@case(FIXED)
+@case(ROLLED)
 def acts_every_third_step(self, x):
     h = self.zeros(x)
     for t in range(x.size(1)):
@@ -272,7 +337,7 @@ def acts_every_third_step(self, x):
     return h
 
 
-@case(FIXED)
+@case(ROLLED)
 def counts_by_itself(self, x):
     h, seen = self.zeros(x), {"steps": 0}
     for step in x.unbind(1):
@@ -305,7 +370,7 @@ def looks_back(self, x):
     return hs[-1]
 
 
-@case(FIXED)
+@case(ROLLED)
 def ends_differently(self, x):
     h = self.zeros(x)
     for t in range(x.size(1)):
@@ -372,7 +437,12 @@ class Scripted(Parts):
         for step in out.transpose(0, 1):
             c = step if c.dim() == 1 else c * 0.5 + step
             ys.append(c)
-        return torch.stack(outputs, 1), out, torch.stack(ys[::-1])
+        position = 0
+        while position < x.size(1):
+            if bool(x[:, position].sum() > 0):
+                c = self.cell(x[:, position], c)
+            position += 1
+        return torch.stack(outputs, 1), out, torch.stack(ys[::-1]), c
 
 
 ROLLED["scripted"] = lambda: torch.jit.script(Scripted())
@@ -380,7 +450,7 @@ ROLLED["scripted"] = lambda: torch.jit.script(Scripted())
 
 def compare(module, runner, *shapes):
     for shape in shapes:
-        x = torch.randn(*shape, 3)
+        x = torch.randn(*shape, 3, generator=torch.Generator().manual_seed(sum(shape)))
         with torch.no_grad():
             expected = module(x)
         assert_matches(
@@ -394,8 +464,9 @@ def test_a_loop_is_rolled(name, on):
     module = ROLLED[name]()
     model = lt.read(module, torch.zeros(2, 6, 3), check=False)
     assert model.open_axes == ("batch", "time"), model.fixed_axes
-    runner = make_runner(on, model, shapes={"batch": (1, 2, 4), "time": (1, 6, 12)}, buckets=False)
-    compare(module, runner, (2, 6), (3, 11), (1, 2), (4, 1))
+    fewest = 2 if name == "ends_differently" else 1  # its first step must not be its last
+    runner = make_runner(on, model, shapes={"batch": (1, 2, 4), "time": (fewest, 6, 12)}, buckets=False)
+    compare(module, runner, (2, 6), (3, 11), (1, 2), (4, fewest))
 
 
 @pytest.mark.parametrize("name", FIXED)
@@ -428,3 +499,45 @@ def test_a_rolled_loop_streams(name):
     stream = lt.simulate(module, x, shapes={"time": (1, 4, 7)}, streaming=True, buckets=False, check=False)
     last = [stream(chunk.numpy()) for chunk in x.split([3, 4], 1)][-1]
     assert_matches(last, module(x).detach().numpy()[:, -last.shape[1] :])
+
+
+def test_a_while_statement_that_counts_unevenly_limits_the_axis():
+    def forward(self, x):
+        total, t = 0, 0
+        while t < x.size(1):
+            total, t = total + x[:, t], 2 * t + 1
+        return total
+
+    module = type("Net", (Parts,), {"forward": forward})()
+    with pytest.warns(lt.AssumptionWarning, match=r"time is limited, and cannot be 12: .*test_loops.py:\d+"):
+        runner = lt.reference(lt.read(module, torch.zeros(2, 6, 3), check=False))
+    compare(module, runner, (2, 6), (3, 4))
+    with pytest.raises(lt.Error, match="branches on a size"):
+        compare(module, runner, (2, 8))
+
+
+def test_a_comprehension_whose_list_is_read_is_not_rolled():
+    def forward(self, x):
+        frames = [self.wx(x[:, t]) for t in range(x.size(1))]
+        return torch.stack(frames) * len(frames) + frames[-1]
+
+    module = type("Net", (Parts,), {"forward": forward})()
+    with pytest.warns(lt.AssumptionWarning, match="must have 6 on axis 1"):
+        compare(module, lt.reference(lt.read(module, torch.zeros(2, 6, 3), check=False)), (3, 6))
+
+
+def test_a_vocabulary_is_watched_as_a_whole():
+    def forward(self, x):
+        total = 0
+        for step in x.unbind(1):
+            self.counts["0"] += self.counting
+            total = total + step * self.counts["0"]
+        self.counts["0"] = 1
+        return total
+
+    module = type("Net", (Parts,), {"forward": forward})()
+    module.counts = dict.fromkeys(map(str, range(300)), 1)
+    for module.counting, axes in ((0, {"batch", "time"}), (1, {"batch"})):
+        model = lt.read(module, torch.zeros(2, 6, 3), check=False)
+        assert set(model.open_axes) & {"batch", "time"} == axes
+        compare(module, lt.reference(model), (3, 6))

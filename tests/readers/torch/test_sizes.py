@@ -9,6 +9,7 @@ import pytest
 
 import lstmtrt_direct as lt
 from tests.readers.torch.compare import Function, check, floats, randomized, read, torch
+from tests.support import assert_matches
 
 nn, F = torch.nn, torch.nn.functional
 CALLS = [(floats(3, 7, 6),), (floats(2, 8, 6),), (floats(1, 10, 6),), (floats(4, 13, 6),)]
@@ -31,6 +32,28 @@ def padded_to_a_least_length(x):
     if x.shape[1] < 9:
         x = F.pad(x, (0, 0, 9 - x.shape[1], 0), value=2.0)
     return x
+
+
+def joined_with_zeros_if_needed(x):
+    if x.size(1) % 4 != 0:
+        zeros = torch.zeros(x.size(0), 4 - x.size(1) % 4, x.size(2), device=x.device)
+        x = torch.cat([x, zeros], dim=1)
+    return x
+
+
+def cut_if_needed(x):
+    if x.size(1) > 11:
+        x = x[:, :11, ...]
+    return x
+
+
+def cut_to_multiples(x):
+    y, rest = x, x.size(1) % 3
+    if x.size(1) % 2:
+        x = x[:, :-1, :]
+    if rest > 0:
+        y = y[:, :-rest]
+    return x, y
 
 
 def padded_by_something_else(x):
@@ -58,6 +81,11 @@ STAY_OPEN = {
     ),
     "a memoised function": lambda x: x.reshape(recipe(x.shape)),
     "padding under an if": padded_if_needed,
+    "zeros joined under an if": joined_with_zeros_if_needed,
+    "a cut under an if": cut_if_needed,
+    "cuts to multiples": cut_to_multiples,
+    "min and max": lambda x: F.pad(x[:, : min(x.size(1), 9)], (0, 0, 0, max(0, 8 - x.size(1)))),
+    "a range as a subscript": lambda x: x[range(len(x)), x[:, :, 0].argmax(1)][:, None] * x.cumsum(1),
     "padding to a least length": padded_to_a_least_length,
 }
 
@@ -85,6 +113,63 @@ def test_other_padding_under_an_if_holds_for_the_examples_side():
         runner = lt.reference(check(Function(padded_by_something_else), given))
         with pytest.raises(lt.Error, match="the code branches on a size"):
             runner(*other)
+
+
+class RemembersTheBatch(nn.Module):
+    def __init__(self, batch):
+        super().__init__()
+        self.batch, self.rnn = batch, nn.GRU(6, 2, batch_first=True)
+
+    def forward(self, x):
+        if self.batch != x.size(0):
+            self.batch = x.size(0)
+        return self.rnn(x, torch.ones(1, self.batch, 2))[0]
+
+
+@pytest.mark.filterwarnings("error::lstmtrt_direct.AssumptionWarning")
+@pytest.mark.parametrize("batch", [3, 4])
+def test_a_test_of_one_size_that_changes_nothing_leaves_the_axis_dynamic(batch):
+    assert check(randomized(RemembersTheBatch(batch)), *CALLS).example_sizes == {"batch": 3, "time": 7}
+
+
+def squeezing(after):
+    def forward(rnn, layer, x):
+        return after(layer(rnn(x)[1].squeeze()), x)
+
+    return randomized(Function(forward, nn.GRU(6, 4, batch_first=True), nn.Linear(4, 3)))
+
+
+@pytest.mark.parametrize("first", [0, 2])
+def test_squeeze_takes_a_batch_of_one(first):
+    check(squeezing(lambda y, x: y.softmax(-1).view(len(x), -1)), CALLS[first], *CALLS)
+
+
+def test_an_output_keeps_the_batch_axis_that_squeeze_would_drop():
+    module, (x,) = squeezing(lambda y, x: y), CALLS[2]
+    model = check(module, CALLS[0])
+    assert_matches(lt.reference(model)(x), module(x)[None].detach().numpy())
+    assert any("axes of size 1" in note.text for note in model.notes)
+
+
+@pytest.mark.parametrize(
+    "after", [lambda y, x: y.softmax(0), lambda y, x: y[1], lambda y, x: y if len(x) != 1 else y.clamp(max=50)]
+)
+def test_a_batch_of_one_that_computes_something_else_is_refused(after):
+    with pytest.raises(lt.Error, match="the model needs batch"):
+        lt.reference(check(squeezing(after), CALLS[0]))(*CALLS[2])
+
+
+def test_crops_keep_sizes_short():
+    def forward(x):
+        lengths = []
+        for _ in range(7):
+            lengths.append(x.size(1))
+            x = F.pad(x, (0, 0, 0, -x.size(1) % 2))[:, ::2]
+        for length in reversed(lengths):
+            x = F.pad(x.repeat_interleave(2, 1), (0, 0, 1, 1))[:, 1 : 1 + length]
+        return x
+
+    assert check(Function(forward), *CALLS).output_ports()[0].shape[1].name == "time"
 
 
 def test_code_that_tells_a_stand_in_from_the_original_still_reads():
@@ -143,11 +228,26 @@ def mask_of(longest, lengths):
     return (torch.arange(longest)[None] < lengths[:, None])[..., None]
 
 
+def masked_row_by_row(y, lengths):
+    mask = torch.zeros(y.shape, dtype=torch.bool)
+    for row, length in enumerate(lengths):
+        length = length.item()
+        if mask[row].size(0) - length > 0:
+            mask[row].narrow(0, length, mask[row].size(0) - length).fill_(1)
+        mask[row, : length - 2, 0] = 1
+    return y.masked_fill(mask, 0)
+
+
 LONGEST = {
     "item": lambda y, n: (y[:, : n.max().item()] * mask_of(n.max().item(), n)).mean(1),
     "int": lambda y, n: y[:, : int(n.max())][:, -1],
     "Python's max": lambda y, n: y.narrow(1, 0, max(n)).amax(1) + y[:, : max(n.tolist())].mean(1),
     "a new tensor": lambda y, n: y[:, 0] * (torch.ones(len(n), n.max(), 1) * mask_of(n.max(), n)).mean(1),
+    "a slice of one row": lambda y, n: y[:, 0] + y[0, : n[0]].mean(0) + y[1, n[1] - 2 :][-1] + y[1, -n[1] :].sum(0),
+    "an empty slice": lambda y, n: y[:, : n[0] - 2].sum(1),
+    "masks that are filled row by row": masked_row_by_row,
+    "the first length": lambda y, n: (y[:, : n[0]] * mask_of(n[0], n)).sum(1),
+    "arange with out": lambda y, n: y[:, 0] * torch.arange(0, n.max().item(), out=torch.LongTensor(1)).sum(),
     "a shift that cancels": lambda y, n: (y * mask_of(int((n + (y.size(1) - n.max())).max()), n)).mean(1),
 }
 

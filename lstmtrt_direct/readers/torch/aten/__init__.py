@@ -1,6 +1,7 @@
 """The handlers of the ATen ops, one module to a family. Importing this package fills the table."""
 
 from . import (
+    accumulation,
     activations,
     arithmetic,
     creation,
@@ -22,6 +23,6 @@ from . import (
 )
 
 __all__ = [
-    "activations", "arithmetic", "creation", "fourier", "indexing", "joining", "layout", "logic", "norms", "patches",
-    "pooling", "products", "recurrent", "reductions", "resampling", "sorting", "types", "windows",
+    "accumulation", "activations", "arithmetic", "creation", "fourier", "indexing", "joining", "layout", "logic",
+    "norms", "patches", "pooling", "products", "recurrent", "reductions", "resampling", "sorting", "types", "windows",
 ]  # fmt: skip

@@ -1,8 +1,9 @@
 """Arithmetic, entry by entry."""
 
+import math
 from collections.abc import Callable
 
-from ....schema import Value, arrays, dims
+from ....schema import Value, arrays, compose, dims
 from ..context import Context
 from ..table import Group
 
@@ -20,6 +21,17 @@ def register_unary(group: Group, name: str, formula: Callable[[Value], Value], *
 
 for _name in sorted({*arrays.ELEMENTWISE, *_NUMPY_NAMES} - {"tanh"}):  # that one is among the activations
     register_unary(op, _name, arrays.ELEMENTWISE[_NUMPY_NAMES.get(_name, _name)], floats=False)
+
+
+_FORMULAS: dict[str, Callable[[Value], Value]] = {
+    "acos": lambda x: arrays.arctan2(((1 - x) * (1 + x)).unary("sqrt"), x),
+    "asin": lambda x: arrays.arctan2(x, ((1 - x) * (1 + x)).unary("sqrt")),
+    "atanh": lambda x: arrays.ELEMENTWISE["log1p"](2 * x / (1 - x)) / 2,
+    "frac": lambda x: x - arrays.ELEMENTWISE["trunc"](x),
+    "sinc": lambda x: compose.where(x.equal(0), 1.0, (x * math.pi).unary("sin") / (x * math.pi)),
+}
+for _name, _formula in _FORMULAS.items():
+    register_unary(op, _name, _formula, floats=True)
 
 
 def scaled(x: Value, factor: Value | None) -> Value:
@@ -83,6 +95,28 @@ def power(cx: Context, x: Value, exponent: Value) -> Value:
 @op("atan2", "arctan2")
 def atan2(cx: Context, x: Value, other: Value) -> Value:
     return arrays.arctan2(x, other)
+
+
+@op("hypot")
+def hypot(cx: Context, x: Value, other: Value) -> Value:
+    return (x * x + other * other).cast("float").unary("sqrt")
+
+
+@op("logaddexp")
+def logaddexp(cx: Context, x: Value, other: Value) -> Value:
+    gap = compose.where(x.equal(other), 0.0, (x - other).unary("abs"))  # equal infinities have no difference
+    return x.binary("max", other) + arrays.ELEMENTWISE["log1p"](arrays.exp(-gap))
+
+
+@op("logit")
+def logit(cx: Context, x: Value, eps: float | None = None) -> Value:
+    x = x if eps is None else arrays.clip(x, eps, 1 - eps)
+    return (x / (1 - x)).unary("log")
+
+
+@op("xlogy")
+def xlogy(cx: Context, x: Value, other: Value) -> Value:
+    return compose.where(x.equal(0) & other.equal(other), 0.0, x * other.cast("float").unary("log"))
 
 
 @op("maximum")

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ....schema import Dim, Value, arrays, compose, dims
+from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
+from ....schema.matching import behind, op_of
 from ..context import Context
 from ..table import Group
 from ..tensor import DEFAULT_DTYPE, TracedTensor
@@ -82,6 +83,8 @@ def new_tensor(cx: Context, x: TracedTensor, data: Any, *, dtype: str | None = N
 @op("arange")
 def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype: str | None = None) -> TracedTensor:
     start, end = (0, start) if end is None else (start, end)
+    if isinstance(end, TracedTensor) and cx.known_dim(entry := cx.value(end)) is None and _is_an_entry(entry):
+        end = dims.symbol(cx.ragged_axis(entry.reshape(1)).name)  # lengths[0], which is the longest once sorted
     start, end, step = (each if isinstance(each, float) else cx.dim(each) for each in (start, end, step))
     step = cx.fix(step) if isinstance(step, Symbolic) else step
     floats = any(isinstance(each, float) for each in (start, end, step))
@@ -95,6 +98,10 @@ def arange(cx: Context, start: Any = 0, end: Any = None, step: Any = 1, *, dtype
     entries = entries if step == 1 else entries * step
     entries = entries if start == 0 else entries + start
     return _typed(cx, entries, dtype or ("float32" if floats else "int64"))
+
+
+def _is_an_entry(value: Value) -> bool:
+    return value.kind == "int" and isinstance(op_of(behind(value, ops.Reshape)), ops.Slice)
 
 
 @op("linspace")

@@ -8,10 +8,14 @@ import numpy as np
 from ...._errors import Error, Unsupported
 from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
-from ..context import Context
+from ..conditional_padding import widths_on_both_sides
+from ..context import BRANCH_ON_SIZE, Context
 from ..loops.attempts import in_loop
+from ..ratio import seems_never_negative
 from ..table import Group
 from ..tensor import SPLICES, TracedTensor
+from .arithmetic import scaled
+from .layout import movedim
 from .reductions import norm
 
 op = Group("Indexing")
@@ -53,8 +57,10 @@ def _settled(cx: Context, position: Dim) -> Dim:
 def slice_(
     cx: Context, x: Value, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1
 ) -> Value:
-    start, end = (None if each is None else _settled(cx, each) for each in (start, end))
     length = x.shape[x.axis(dim)]
+    if end is not None and (test := cx.pads_if.pop("slice", None)) is not None:
+        end = _end_on_both_sides(cx, test, length, end)
+    start, end = (None if each is None else _settled(cx, each) for each in (start, end))
     cx.note_cut(length, end)
     if start is not None and end == start + 1:
         cx.visit(length, start)
@@ -71,7 +77,20 @@ def slice_(
     prefix = start in (None, 0) and step == 1 and isinstance(length, int)
     if prefix and isinstance(end, Symbolic) and dims.bounds(end)[0] >= 0 and _within(cx, end, length):
         return x.narrow(dim, 0, end)
+    # The min() of a slice that crops, as after each layer of a U-Net, would double every later size expression.
+    if isinstance(end, Symbolic) and step == 1 and not cx.depends_on_data(length - end) and not in_loop():
+        first = start or 0
+        if all(seems_never_negative(cx, each) for each in (first, end - first - 1, length - end)):
+            return x.narrow(dim, first, end - first)
     return x.slice(dim, start, end, step)
+
+
+def _end_on_both_sides(cx: Context, test: Dim, length: Dim, end: Dim) -> Dim:
+    """That of a slice which is taken only if `test` is at least 1."""
+    is_from_back = end == -test or dims.bounds(end)[1] < 0
+    if not is_from_back and dims.bounds(end)[0] < 0:
+        return end if cx.decide(test, ">=", 1, BRANCH_ON_SIZE) else length
+    return length - widths_on_both_sides(cx, test, (-end if is_from_back else length - end,))[0]
 
 
 def _empty_in_the_example(cx: Context, length: Dim, start: Dim | None, end: Dim | None) -> bool:
@@ -100,6 +119,28 @@ def unfold(cx: Context, x: Value, dimension: int, size: int, step: int) -> Value
 @op("index_select")
 def index_select(cx: Context, x: Value, dim: int, index: Value) -> Value:
     return take(cx, x, index.reshape(-1), dim)
+
+
+@op("diagonal", sharing="view")
+def take_diagonal(cx: Context, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    axes = x.axis(dim1), x.axis(dim2)
+    x = x.transpose(*(axis for axis in range(x.rank) if axis not in axes), *axes)
+    *front, rows, columns = x.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = compose.arange(cx.builder, dims.minimum(rows - row, columns - column))
+    return x.reshape(*front, rows * columns).take(steps * (columns + 1) + (row * columns + column), -1)
+
+
+@op("diag_embed")
+def diag_embed(cx: Context, x: Value, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Value:
+    size, rows = x.shape[-1] + abs(offset), compose.pad(x, -1, max(-offset, 0), max(offset, 0)).unsqueeze(-1)
+    matrices = compose.where(arrays.diagonals(cx.builder, size, size).equal(offset), rows, cx.value(0).cast(x.kind))
+    return movedim(cx, matrices, (-2, -1), (dim1, dim2))
+
+
+@op("diag")
+def diag(cx: Context, x: Value, diagonal: int = 0) -> Value:
+    return (diag_embed if x.rank == 1 else take_diagonal)(cx, x, diagonal)
 
 
 @op("embedding")
@@ -196,3 +237,32 @@ def scatter(
 
 def _counts(values: Value) -> bool:
     return values.array is not None and np.array_equal(values.array, np.arange(values.array.size))
+
+
+@op("scatter_add")
+def scatter_add(cx: Context, x: Value, dim: int, index: Value, src: Value) -> Value:
+    """As a GEMM with one-hot rows, since an index may come up several times."""
+    axis = x.axis(dim)
+    for other, size in enumerate(index.shape):
+        if other != axis:
+            cx.sizes.same(x.shape[other], size, "the other axes of scatter_add's data and indices")
+        src = src.narrow(other, 0, size)
+    hits = arrays.one_hot(index.move(axis, -1), x.shape[axis])
+    return x + (src.move(axis, -1).unsqueeze(-2) @ hits).squeeze(-2).move(-1, axis).cast(x.kind)
+
+
+@op("index_add")
+def index_add(cx: Context, x: Value, dim: int, index: Value, source: Value, *, alpha: Value | None = None) -> Value:
+    sums = source.move(dim, -1) @ arrays.one_hot(index.reshape(-1), x.shape[x.axis(dim)])
+    return x + scaled(sums.move(-1, dim).cast(x.kind), alpha)
+
+
+@op("index_copy")
+def index_copy(cx: Context, x: Value, dim: int, index: Value, source: Value) -> Value:
+    selection = arrays.Selection(x, {x.axis(dim): arrays.from_front(index.reshape(-1), x.shape[dim])})
+    return selection.written(fitted(source, selection.shape))
+
+
+@op("index_fill")
+def index_fill(cx: Context, x: Value, dim: int, index: Value, value: Value) -> Value:
+    return index_copy(cx, x, dim, index, value.cast(x.kind))

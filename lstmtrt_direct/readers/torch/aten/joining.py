@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 from ....schema import Dim, Value, arrays, compose, dims
 from ....schema.dims import Shape
+from ....schema.matching import uniform
 from ..conditional_padding import widths_on_both_sides
-from ..context import ONE_BY_ONE, Context
+from ..context import BRANCH_ON_SIZE, ONE_BY_ONE, Context
 from ..table import Group, Ints, Values
 
 op = Group("Joining, splitting and padding")
@@ -17,6 +19,11 @@ _PAD_MODES: dict[str, Any] = {"replicate": "edge", "circular": "wrap"}
 
 @op("cat", "concat", "concatenate")
 def cat(cx: Context, tensors: Values, dim: int = 0) -> Value:
+    if (test := cx.pads_if.pop("cat", None)) is not None:
+        x, last = tensors[0], tensors[-1]
+        if len(tensors) == 2 and uniform(last) == 0 and last.kind == x.kind:
+            return compose.pad(x, dim, 0, widths_on_both_sides(cx, test, (last.shape[dim],))[0])
+        tensors = tensors if cx.decide(test, ">=", 1, BRANCH_ON_SIZE) else (x,)
     return compose.concat([each for each in tensors if each.shape != (0,)] or tensors, dim)
 
 
@@ -72,6 +79,14 @@ def _even_pieces(cx: Context, x: Value, dim: int, size: Dim, count: int) -> list
     return split_with_sizes(cx, x, (*[size] * (count - 1), x.shape[dim] - size * (count - 1)), dim)
 
 
+@op("tensor_split", sharing="view")
+def tensor_split(cx: Context, x: Value, indices_or_sections: Any, dim: int = 0) -> list[Value]:
+    if isinstance(indices_or_sections, Sequence):
+        return [x.slice(dim, *ends) for ends in pairwise([0, *map(cx.dim, indices_or_sections), None])]
+    count, length = cx.fix(indices_or_sections), x.shape[x.axis(dim)]
+    return split_with_sizes(cx, x, tuple((length + count - 1 - n) // count for n in range(count)), dim)
+
+
 @op("unbind", sharing="view")
 def unbind(cx: Context, x: Value, dim: int = 0) -> list[Value]:
     return [x.index(dim, at) for at in range(cx.fix(x.shape[x.axis(dim)], ONE_BY_ONE))]
@@ -86,10 +101,21 @@ def roll(cx: Context, x: Value, shifts: Shape, dims: Ints = ()) -> Value:
     return x
 
 
+def _register_shift(name: str, sign: int) -> None:
+    @op(name)
+    def shift(cx: Context, x: Value, dim: Ints | None = None) -> Value:
+        axes = dim or tuple(range(x.rank))
+        return roll(cx, x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
+
+
+_register_shift("fft_fftshift", 1)
+_register_shift("fft_ifftshift", -1)
+
+
 @op("pad")
 def pad(cx: Context, x: Value, pad: Shape, mode: str = "constant", value: float | None = None) -> Value:
-    if cx.pads_if is not None:
-        pad, cx.pads_if = widths_on_both_sides(cx, cx.pads_if, pad), None
+    if (test := cx.pads_if.pop("pad", None)) is not None:
+        pad = widths_on_both_sides(cx, test, pad)
     for axis, before, after in zip(reversed(range(x.rank)), pad[::2], pad[1::2]):
         widths = [each if cx.decide(each, ">=", 0, "negative padding crops") else 0 for each in (before, after)]
         x = arrays.pad(x, {axis: (widths[0], widths[1])}, _PAD_MODES.get(mode, mode), value or 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 from ...._errors import Error
 from ....schema import Dim, Value, arrays, compose, dims, ops
 from ....schema.dims import Shape, Symbolic
-from ..context import PACKED_ROWS, Context
+from ..context import PACKED_ROWS, SQUEEZE, Context
 from ..table import Group, Ints
 from ..tensor import Memory, TracedTensor
 
@@ -78,8 +78,7 @@ def unflatten(cx: Context, x: Value, dim: int, sizes: Shape) -> Value:
 @op("squeeze", sharing="view")
 def squeeze(cx: Context, x: Value, dim: Ints | None = None) -> Value:
     axes = range(x.rank) if dim is None or x.rank == 0 else map(x.axis, dim)
-    reason = "squeeze drops an axis only when its size is 1"
-    return x.squeeze(*[axis for axis in axes if cx.decide(x.shape[axis], "==", 1, reason)])
+    return x.squeeze(*[axis for axis in axes if cx.decide(x.shape[axis], "==", 1, SQUEEZE)])
 
 
 @op("unsqueeze", sharing="view")
@@ -147,8 +146,8 @@ def _expanded(tensors: Sequence[TracedTensor], values: Sequence[Value]) -> tuple
 
 
 @op("repeat", "tile")
-def repeat(cx: Context, x: Value, repeats: Shape) -> Value:
-    return arrays.tile(x, repeats)
+def repeat(cx: Context, x: Value, repeats: Shape = (), *, dims: Shape = ()) -> Value:
+    return arrays.tile(x, repeats or dims)
 
 
 @op("repeat_interleave")
@@ -156,6 +155,22 @@ def repeat_interleave(
     cx: Context, x: Value, repeats: Dim, dim: int | None = None, *, output_size: object = None
 ) -> Value:
     return compose.repeat(x.reshape(-1), 0, repeats) if dim is None else compose.repeat(x, dim, repeats)
+
+
+@op("pixel_shuffle")
+def pixel_shuffle(cx: Context, x: Value, upscale_factor: int) -> Value:
+    *front, channels, height, width = x.shape
+    n, fewer = upscale_factor, cx.fix(channels) // upscale_factor**2
+    blocks = x.reshape(*front, fewer, n, n, height, width)
+    return blocks.move(-4, -2).move(-4, -1).reshape(*front, fewer, height * n, width * n)
+
+
+@op("pixel_unshuffle")
+def pixel_unshuffle(cx: Context, x: Value, downscale_factor: int) -> Value:
+    *front, channels, height, width = x.shape
+    n = downscale_factor
+    blocks = x.reshape(*front, channels, height // n, n, width // n, n)
+    return blocks.move(-1, -4).move(-2, -4).reshape(*front, channels * n * n, height // n, width // n)
 
 
 @op("flip")

@@ -5,7 +5,7 @@ import math
 from ...._errors import Unsupported
 from ....schema import Value, arrays, compose
 from ..context import Context
-from ..table import Group, Values
+from ..table import Group, Ints, Values
 from .arithmetic import scaled
 
 op = Group("Products and attention")
@@ -41,6 +41,11 @@ def outer(cx: Context, x: Value, vec2: Value) -> Value:
 def bilinear(cx: Context, input1: Value, input2: Value, weight: Value, bias: Value | None = None) -> Value:
     product = einsum(cx, "...i,oij,...j->...o", (input1, weight, input2))
     return product if bias is None else product + bias
+
+
+@op("tensordot")
+def tensordot(cx: Context, x: Value, other: Value, dims_self: Ints, dims_other: Ints) -> Value:
+    return arrays.tensordot(x, other, dims_self, dims_other)
 
 
 @op("einsum")

@@ -1,7 +1,7 @@
 """Sums, means, extremes and norms along axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...._errors import Unsupported
@@ -173,6 +173,22 @@ def pairwise_distance(
     return norm(cx, x1 - x2 + eps, p, (-1,), keepdim)
 
 
+@op("cdist")
+def cdist(cx: Context, x1: Value, x2: Value, p: float = 2, compute_mode: object = None) -> Value:
+    return norm(cx, x1.unsqueeze(-2) - x2.unsqueeze(-3), p, (-1,))
+
+
+def _register_loss(name: str, of_gap: Callable[[Value], Value]) -> None:
+    @op(name)
+    def loss(cx: Context, x: Value, target: Value, reduction: int = 1) -> Value:
+        losses = of_gap(x - target)
+        return losses.reduce("mean" if reduction == 1 else "sum", range(losses.rank)) if reduction else losses
+
+
+_register_loss("mse_loss", lambda gap: gap * gap)
+_register_loss("l1_loss", lambda gap: gap.unary("abs"))
+
+
 @op("diff")
 def diff(
     cx: Context, x: Value, n: int = 1, dim: int = -1, prepend: Value | None = None, append: Value | None = None
@@ -181,9 +197,3 @@ def diff(
     for _ in range(n):
         x = x.slice(dim, 1) - x.slice(dim, None, -1)
     return x
-
-
-@op("cumsum")
-def cumsum(cx: Context, x: Value, dim: int, *, dtype: str | None = None) -> Value:
-    x = x.cast(kind_of_dtype(dtype)) if dtype else x
-    return arrays.cumsum(x, dim)

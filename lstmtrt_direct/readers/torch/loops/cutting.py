@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from ...._errors import Error
 from ....schema import Dim, Value, compose, dims, ops
-from ....schema.matching import ancestry, op_of, port_of
+from ....schema.base import size_names
+from ....schema.matching import ancestry, dependants, op_of, port_of
 from ....schema.op import Op
 from ....schema.scanning import LoopBody
 from ..aten.layout import flip
 from ..context import Context, Untranslated
+from ..ragged_axes import with_padded_lengths
 from ..tensor import SPLICES, spliced
 from .attempts import Unroll
 from .indices import StepIndex
@@ -53,7 +55,7 @@ class Cutter:
         self.joins: dict[Varying, _Join] = {}
         for state in states:
             (self._as_join if index.is_in(state.new.type) else self._try_as_buffer)(state)
-        self.targets = [each.new for each in (*self.states, *self.outputs)]
+        self.targets = self._without_ragged_axes([each.new for each in (*self.states, *self.outputs)])
         self.step = self._step_values()
         slopes = {
             index.slope(op.start) for op in map(op_of, self.step) if isinstance(op, ops.Slice) and index.is_in(op)
@@ -85,6 +87,15 @@ class Cutter:
 
     def _oriented(self, sequence: Value, backwards: bool) -> Value:
         return sequence if backwards == self.reverse else flip(self.cx, sequence, (0,))
+
+    def _without_ragged_axes(self, targets: list[Value]) -> list[Value]:
+        """Those whose size differs from step to step, as in `y[row, :lengths[row]]`, are padded within the step."""
+        given, ragged = {each.placeholder for each in self.states}, self.cx.ragged_axes.values()
+        varying = set(dependants((each.value for each in ragged), lambda x: x in given or self.index.is_in(op_of(x))))
+        own = [each for each in ragged if each.value in varying]
+        if size_names(tuple(each.type for each in targets)) & {each.name for each in own}:
+            raise Unroll("a shape depends on the step's values")
+        return with_padded_lengths(self.cx, targets, own) if own else targets
 
     def _step_values(self) -> list[Value]:
         """Those that depend on the step, in order, apart from the states that it starts with."""
@@ -143,7 +154,8 @@ class Cutter:
         start, length = self.index.at(cut.start, count - 1 if self.reverse else 0), source.shape[cut.axis]
         if not 0 <= (sizes.example(self.index.at(cut.start, 0)) or 0) < (sizes.example(length) or 0):
             return None
-        if sizes.example(length - count) == 0 and not self.cx.depends_on_data(length):
+        self.cx.note_cut(length, count)
+        if sizes.example(length - count) == 0 and not self.cx.depends_on_data(length - count):
             sizes.same(count, length, "the steps of a loop and the axis that it walks along")
         return source.narrow(cut.axis, sizes.resolve(start), self.index.count, -slope if self.reverse else slope)
 
@@ -204,6 +216,8 @@ class Cutter:
     def _filled(self, buffer: _Buffer, entries: Value) -> Value:
         sizes, count, length = self.cx.sizes, self.index.count, buffer.before.shape[buffer.axis]
         part = entries.squeeze(buffer.axis + 1).move(0, buffer.axis)
+        if sizes.example(count - length) == 0 and dims.names(count) and not self.cx.depends_on_data(count - length):
+            sizes.same(count, length, "the steps of a loop and the axis that it fills")
         if sizes.resolve(count - length) == 0:
             return part
         return spliced(buffer.before, ops.Slice(axis=buffer.axis, start=sizes.resolve(buffer.lowest), size=count), part)

@@ -1,22 +1,18 @@
 """The index of a loop's step, as a size."""
 
 import itertools
+from collections.abc import Container
 from typing import TypeVar
 
 from ...._errors import Error
 from ....schema import Dim, dims
 from ....schema.base import size_names, with_sizes
-from ..context import Context
+from ..context import SAME_STEPS, STEP_PREFIX, Context
 from .attempts import Unroll
 
 T = TypeVar("T")
 
-_PREFIX, _NUMBERS = "loop_step_", itertools.count()
-
-
-def is_step_index(size: Dim) -> bool:
-    """Whether it depends on the index of some loop's step."""
-    return any(name.startswith(_PREFIX) for name in dims.names(size))
+_NUMBERS = itertools.count()
 
 
 class StepIndex:
@@ -24,7 +20,7 @@ class StepIndex:
 
     def __init__(self, cx: Context, count: Dim) -> None:
         self.sizes, self._count = cx.sizes, count
-        self.name = f"{_PREFIX}{next(_NUMBERS)}"
+        self.name = f"{STEP_PREFIX}{next(_NUMBERS)}"
         self.symbol = dims.symbol(self.name)
         self.sizes.examples[self.name] = 1
 
@@ -64,9 +60,15 @@ class StepIndex:
             low, high = dims.bounds(slope)
             try:
                 for step in [1] * (high > 0) + [self.count - 1] * (low <= 0):
-                    self.sizes.require(self.at(margin, step), ">=", 0, "each step of a loop must do the same")
+                    self.sizes.require(self.at(margin, step), ">=", 0, SAME_STEPS)
             except Error:
                 raise refusal from None
+
+    def drop_conditions_of_one_step(self, earlier: Container[object]) -> None:
+        """Until a counter is known for one, it holds its second value, and `x[:, counter]` seems to need two steps."""
+        for key, condition in list(self.sizes.conditions.items()):
+            if key not in earlier and not self.is_in(condition):
+                del self.sizes.conditions[key]
 
     def close(self) -> None:
         """Forget it, also where its loop has not ended."""

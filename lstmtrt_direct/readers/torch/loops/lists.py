@@ -11,8 +11,9 @@ import torch
 
 from ....schema import Dim
 from ..constants import mapped
+from ..context import Context
 from ..shadowing import shadow_the_caller
-from ..size import as_python
+from ..size import as_dim, as_python
 from ..tensor import Memory, TracedTensor
 from .attempts import Unroll, current_attempt, is_worth_rolling
 from .slots import traced
@@ -146,14 +147,14 @@ class StepList(Steps, list[Any]):  # type: ignore[misc]
         self.run, self.front, self.back = self[::-1].run, [], []
 
 
-@_refusing(*_EDITS, *_QUESTIONS, "__add__", "__radd__", "__iter__", "__len__", "__reversed__", "copy", "reverse")
+@_refusing(*_EDITS, *_QUESTIONS, "__add__", "__radd__", "__iter__", "__reversed__", "copy", "reverse")
 class Growing(list[Any]):
     """Takes the place of a list while a loop adds to it. The code may look at the latest entry only."""
 
     watched = ("latest",)
 
-    def __init__(self, earlier: Sequence[Any], latest: Any) -> None:
-        self.earlier, self.latest = earlier, latest
+    def __init__(self, cx: Context, earlier: Sequence[Any], latest: Any, step: Dim) -> None:
+        self.cx, self.earlier, self.latest, self._step = cx, earlier, latest, step
         self.was_read = False
         self.ends: list[int] = []  # where this step has added entries: 0 or -1
 
@@ -174,10 +175,17 @@ class Growing(list[Any]):
         return self
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is not int or key != -1:
+        if as_dim(key) not in (-1, as_dim(self.open_length() - 1)):
             raise Unroll("a step reads an earlier step's entry of a list, other than the last")
         self.was_read = True
         return self.latest
+
+    def open_length(self) -> Any:
+        return as_python(self.cx, len(self.earlier) + self._step + len(self.ends))
+
+    def __len__(self) -> int:
+        shadow_the_caller()
+        _refuse()
 
     def __bool__(self) -> bool:
         return True
@@ -185,15 +193,19 @@ class Growing(list[Any]):
 
 def intercepted(dispatch: Dispatcher, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The result of an op that splits a tensor into steps, or joins them. None for any other call."""
-    if name not in ("unbind", "split", "chunk", "stack", "cat", "concat", "concatenate") or not current_attempt():
+    if name not in ("unbind", "split", "chunk", "stack", "cat", "concat", "concatenate"):
         return None
-    if not args or set(kwargs) - {"dim", "axis"}:
+    if not (attempt := current_attempt()) or not args or set(kwargs) - {"dim", "axis"}:
         return None
     x, *rest = args
     count = rest.pop(0) if name in ("split", "chunk") and rest else None
     axis = next(iter([*rest, *kwargs.values()]), 0)
     if isinstance(x, Steps):
         return _joined(dispatch, x.stacked(), axis, name == "stack")
+    for stacked in reversed(attempt.unstacked if isinstance(x, list) and len(x) == 2 else []):
+        if (run := stacked(x)) is not None:
+            attempt.unstacked.remove(stacked)
+            return _joined(dispatch, run, axis, name == "stack")
     if type(x) is not TracedTensor or x.rows_of or type(axis) is not int:
         return None
     axis = x.value.axis(axis)

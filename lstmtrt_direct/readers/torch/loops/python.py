@@ -1,4 +1,4 @@
-"""Finds the `for` statements of Python code that run over a dynamic axis.
+"""Finds the loops of Python code that run over a dynamic axis.
 
 `range`, `enumerate`, `zip`, `reversed` and `list` would ask for its size as a number, so they have stand-ins
 (see `shadowing`) that keep a size. They act as the builtins do for anything else.
@@ -10,10 +10,10 @@ import dis
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -21,9 +21,12 @@ import torch
 
 from ....schema import Dim, dims
 from ..dispatch import Dispatcher
-from ..shadowing import BUILTINS, ClassStandIn, shadow_ahead, shadow_the_caller
+from ..shadowing import BUILTINS, ClassStandIn, calling_frame, shadow_ahead, shadow_the_caller, to_int
 from ..size import Size, as_python
+from ..source import found_at, resolved
 from .attempts import current_attempt, is_worth_rolling, one_call
+from .comprehensions import Comprehension, comprehension_indices, comprehensions
+from .counting import CountingLoop, while_tests
 from .lists import Steps
 from .rolling import loop_indices
 from .slots import is_library, traced
@@ -34,6 +37,7 @@ class _FrontEnd(NamedTuple):
     outward: Callable[[Any], Any]
 
 
+_JOINS = (torch.stack, torch.cat, torch.concat, torch.concatenate)
 _FRONT_END: ContextVar[_FrontEnd | None] = ContextVar("front_end", default=None)
 
 
@@ -103,13 +107,42 @@ class _Once(_Indexed):
         return next(self.rest)
 
 
+def as_subscript(part: Any) -> Any:
+    """PyTorch would take the items of `x[range(len(x)), last]` one by one."""
+    return torch.arange(*part.bounds) if type(part) is _Range else part
+
+
 def for_statement(iterable: Any, frame: FrameType) -> Iterator[Any] | None:
     """The items with which to roll the loop, if `frame` is starting a `for` statement over `iterable`."""
-    if not _is_for_statement(frame, 0) or (items := _indexed(iterable)) is None:
+    found = None if _is_for_statement(frame, 0) else _comprehension(frame)
+    if not (found or _is_for_statement(frame, 0)) or (items := _indexed(iterable)) is None:
         return None
     dispatch, outward = _front_end()
-    site = frame.f_code, frame.f_lasti
-    return map(items.item, loop_indices(dispatch, site, items.count, lambda: _frames_from(frame), outward))
+    loop = dispatch, (frame.f_code, frame.f_lasti), items.count, partial(_frames_from, frame)
+    return map(items.item, comprehension_indices(*loop, found) if found else loop_indices(*loop, outward))
+
+
+def _comprehension(frame: FrameType) -> Comprehension | None:
+    if is_library(frame.f_code.co_filename) or dis.opname[frame.f_code.co_code[frame.f_lasti]] != "GET_ITER":
+        return None
+    found = found_at(frame, comprehensions)
+    return found if found and any(resolved(found.function, frame) is each for each in _JOINS) else None
+
+
+def _while_test(running: dict[Hashable, CountingLoop], margin: Dim) -> bool | None:
+    frame = calling_frame()
+    if not frame or not _FRONT_END.get() or not _has_own_variables(frame) or not found_at(frame, while_tests):
+        return None
+    if (key := (frame, frame.f_lineno)) not in running:
+        dispatch, outward = _front_end()
+        loop = CountingLoop(dispatch, (frame.f_code, frame.f_lineno), margin, partial(_frames_from, frame), outward)
+        if not loop.can_be_rolled:
+            return None
+        shadow_the_caller()  # its test may take the length of a list of steps
+        running[key] = loop
+    if not (answer := running[key].goes_on(margin)):
+        del running[key]
+    return answer
 
 
 def _front_end() -> _FrontEnd:
@@ -128,11 +161,12 @@ def _frames_from(frame: FrameType | None) -> list[Any]:
 
 
 def _is_for_statement(frame: FrameType, ahead: int) -> bool:
-    """A comprehension does not count, nor does a generator: what they have gathered is in no variable."""
-    code = frame.f_code
-    if is_library(code.co_filename) or code.co_flags & inspect.CO_GENERATOR:
-        return False
-    return frame.f_lasti in _for_statements(code, ahead)
+    return _has_own_variables(frame) and frame.f_lasti in _for_statements(frame.f_code, ahead)
+
+
+def _has_own_variables(frame: FrameType) -> bool:
+    """What a generator has gathered is in none."""
+    return not is_library(frame.f_code.co_filename) and not frame.f_code.co_flags & inspect.CO_GENERATOR
 
 
 @lru_cache(maxsize=256)
@@ -164,6 +198,7 @@ def _indexed(iterable: Any) -> _Indexed | None:
 
 
 def _range(*args: Any) -> Any:
+    args = tuple(to_int(each) if (tensor := traced(each)) and tensor.value.kind == "int" else each for each in args)
     if not 1 <= len(args) <= 3 or not all(isinstance(each, int) for each in args):
         return None
     start, stop, step = (0, *args, 1)[:3] if len(args) == 1 else (*args, 1)[:3]
@@ -192,6 +227,10 @@ def _list(*iterables: Any) -> Any:
     if isinstance(items, _Once) and items.steps is not None and _taken(items):
         items = items.steps
     return items.copy() if isinstance(items, Steps) else None
+
+
+def _sum(items: Any, start: Any = 0) -> Any:
+    return start + items.stacked().sum(0) if isinstance(items, Steps) else sum(items, start)
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
@@ -232,6 +271,7 @@ BUILTINS.update(
     range=_LoopBuiltin(range, _range),
     enumerate=_LoopBuiltin(enumerate, _enumerate),
     reversed=_LoopBuiltin(reversed, _reversed),
+    sum=_sum,
     zip=_LoopBuiltin(zip, _zip),
 )
 
@@ -244,8 +284,12 @@ def loops_followed(module: Any, dispatch: Dispatcher, outward: Callable[[Any], A
     methods = [each for kind in classes for name, each in vars(kind).items() if not name.startswith("__")]
     shadow_ahead("range", [f for f in methods if type(f) is FunctionType and not is_library(f.__code__.co_filename)])
     token = _FRONT_END.set(_FrontEnd(dispatch, outward))
+    running: dict[Hashable, CountingLoop] = {}
+    dispatch.cx.while_test = partial(_while_test, running)
     try:
         with one_call():
             yield
     finally:
+        while running:
+            running.popitem()[1].close()
         _FRONT_END.reset(token)

@@ -5,7 +5,9 @@ freely, integers by a rule in the step's index, and lists by growing; anything e
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -15,7 +17,7 @@ from ....schema import Dim, Value
 from ....schema.base import TensorType
 from ....schema.dims import Shape
 from ....schema.model import ONE_STEP
-from ..context import Untranslated
+from ..context import Context, Untranslated
 from ..dispatch import Dispatcher
 from ..size import as_python
 from ..tensor import Memory, TracedTensor
@@ -23,6 +25,7 @@ from .attempts import Unroll, current_attempt
 from .cutting import Cutter, Varying
 from .indices import StepIndex
 from .lists import Growing, StepList
+from .paths import Paths, Results
 from .slots import Attribute, Held, Route, Slot, content, snapshot, traced
 
 Slots = dict[Route, Slot]
@@ -39,31 +42,50 @@ class _Placeholder(Untranslated):
 
 def loop_indices(
     dispatch: Dispatcher, site: Hashable, count: Dim, roots: Callable[[], list[Any]], outward: Callable[[Any], Any]
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """The indices for which to run a loop's code. When they run out, its variables are as after `count` steps.
 
     `roots` gives the frames or containers that hold the variables, and `outward` makes the front end's tensors.
     """
     cx, attempt = dispatch.cx, current_attempt()
     assert attempt
-    too_short = ONE_STEP if (cx.sizes.example(count) or 0) < 2 else None
-    if why := attempt.unrolled.get(site, too_short):
-        with cx.here():
-            steps = cx.fix(count, f"the code loops over it, and the loop cannot be rolled: {why}")
-        yield from range(steps)
+    if (unrolled := unrolled_indices(cx, site, count)) is not None:
+        yield from unrolled
         return
-    with cx.here():
-        cx.sizes.require(count, ">=", 1, "a loop takes at least one step")
     with attempt.rolling(site):
         loop = _Loop(dispatch, count, roots, outward)
     attempt.depth += 1
     try:
         yield 0  # the code may leave the loop here, as it would at any length
         with attempt.rolling(site):
-            yield from loop.later_steps()
+            yield from loop.later_steps(partial(Paths, cx, attempt, site))
     finally:
         attempt.depth -= 1
         loop.index.close()
+
+
+def unrolled_indices(cx: Context, site: Hashable, count: Dim) -> range | None:
+    """None for a loop that is to be rolled."""
+    attempt, example = current_attempt(), cx.sizes.example(count)
+    assert attempt
+    with cx.here():
+        if why := attempt.lessons.unrolled.get(site, ONE_STEP if example is not None and example < 2 else None):
+            return range(cx.fix(count, f"the code loops over it, and the loop cannot be rolled: {why}"))
+        cx.sizes.require(count, ">=", 1, "a loop takes at least one step")
+    return None
+
+
+def written_weights(dispatch: Dispatcher) -> dict[Memory, object]:
+    """What the model's real tensors hold, as far as this call has used them."""
+    memories = (tensor.memory for tensor in dispatch.constants.known_tensors())
+    return {memory: memory.read() for memory in memories if memory.last.builder is dispatch.cx.builder}
+
+
+class _Chosen(Memory):
+    """What a branch in the last step has chosen. Which other tensors share it is not known."""
+
+    def write(self, new: object) -> None:
+        raise Unroll("a result of a branch in it is changed in place afterwards")
 
 
 class _Loop:
@@ -82,38 +104,52 @@ class _Loop:
     def _look(self) -> Slots:
         return snapshot(self.roots())
 
-    def _weights(self) -> dict[Memory, object]:
-        """What the model's real tensors hold, as far as this call has used them."""
-        memories = (tensor.memory for tensor in self.dispatch.constants.known_tensors())
-        return {memory: memory.read() for memory in memories if memory.last.builder is self.cx.builder}
-
-    def later_steps(self) -> Iterator[Any]:
+    def later_steps(self, new_paths: Callable[[], Paths]) -> Iterator[Any]:
         self._replace_growing_lists()
         self.after_first = after = self._look()
         for trial in range(_MOST_TRIALS):
-            placed = self._set_placeholders(after)
-            before, weights = self._look(), self._weights()
-            yield as_python(self.cx, self.index.symbol)
-            self.index.check_open()
-            after = self._look()
-            if not weights.items() <= self._weights().items():
-                raise Unroll("it changes a parameter or a buffer in place")
-            if any(memory.last is not value for memory, value in placed.items()):
-                raise Unroll("it both changes a tensor in place and assigns it anew")
-            if not self._note_changes(before, after) and trial:
+            paths, placeholders, has_changed = new_paths(), dict[Hashable, Value](), False
+            required = set(self.cx.sizes.conditions)
+            for _ in paths.each():
+                placed = self._set_placeholders(after, placeholders)
+                before, weights = self._look(), written_weights(self.dispatch)
+                self.cx.steps.append(paths)
+                try:
+                    yield as_python(self.cx, self.index.symbol)
+                except GeneratorExit:  # `branches` has broken the call off, and will start another
+                    self.index.drop_conditions_of_one_step(required)
+                    raise
+                finally:
+                    self.cx.steps[:] = [each for each in self.cx.steps if each is not paths]
+                self.index.check_open()
+                after = self._look()
+                if not weights.items() <= written_weights(self.dispatch).items():
+                    raise Unroll("it changes a parameter or a buffer in place")
+                if any(memory.last is not value for memory, value in placed.items()):
+                    raise Unroll("it both changes a tensor in place and assigns it anew")
+                has_changed |= self._note_changes(before, after)
+                paths.end(self._results(after) if trial and not has_changed else {})
+            if trial and not has_changed:
                 with self.cx.here():
-                    self._finish(after)
+                    self._finish(after, paths.results(), _Chosen if paths.forked else Memory)
                 return
+            self.index.drop_conditions_of_one_step(required)
         raise Unroll("more of its variables start to change with every step")
 
     def _replace_growing_lists(self) -> None:
         slots = self._look()
         for route, slot in slots.items():
             start, items = self.at_start.get(route), slot.item
-            if type(items) is not list or not start or start.item is not items or start.summary[0] is not list:
+            if type(items) is not list:
                 continue
-            if len(items) == len(start.summary[-1]) + 1:
-                growing = Growing(items[:-1], items[-1])
+            if start and start.item is items and start.summary[0] is list:
+                length = len(start.summary[-1])
+            elif not start and slot.holder and type(slot.holder.item) is defaultdict:
+                length = 0
+            else:
+                continue
+            if len(items) == length + 1:
+                growing = Growing(self.cx, items[:-1], items[-1], self.index.symbol)
                 if not isinstance(growing.latest, torch.Tensor | TracedTensor):
                     raise Unroll(f"it adds something other than one tensor to {slot.name}")
                 if any(self.at_start[(*route, n)].item is not item for n, item in enumerate(growing.earlier)):
@@ -125,15 +161,20 @@ class _Loop:
                 if growing.earlier:  # what `[-1]` gave in the first step
                     self.at_start[(*route, Attribute("latest"))] = self.at_start[(*route, len(items) - 2)]
 
-    def _set_placeholders(self, slots: Slots) -> dict[Memory, Value]:
+    def _set_placeholders(self, slots: Slots, made: dict[Hashable, Value]) -> dict[Memory, Value]:
+        """All the paths through one step start from the same ones, which `made` keeps."""
+
+        def placeholder(key: Hashable, type_: TensorType) -> Value:
+            return made[key] if key in made else made.setdefault(key, self._placeholder(type_))
+
         placed = {}
         for memory in self.written:
-            self.written[memory] = self._placeholder(memory.last.type)
+            self.written[memory] = placeholder(memory, memory.last.type)
             memory.write(self.written[memory])
         for route in self.tensors:
             old = self._tensor(slots[route].item)
             shape = self.index.at(self.shapes.get(route, old.shape), self.index.symbol - 1)
-            value = self.tensors[route] = self._placeholder(old.memory.last.type.shaped(*shape))
+            value = self.tensors[route] = placeholder(route, old.memory.last.type.shaped(*shape))
             # A view of what is changed in place can be read until that is next changed.
             self.bases[route] = self._written_base(old.memory)
             memory = Memory(value, self.bases[route])
@@ -201,11 +242,29 @@ class _Loop:
             raise Unroll(f"the number {slot.name} does not follow from the step's index")
         return rule  # type: ignore[no-any-return]
 
-    def _finish(self, after: Slots) -> None:
+    def _results(self, after: Slots) -> Results:
+        """What this path through the step leaves in each variable, in each tensor and at the end of each list."""
+        results: dict[Hashable, Value | None] = {memory: content(memory) for memory in self.written}
+        for route in self.tensors:
+            slots = [self.after_first[route], after[route]] if route in self.after_first else []
+            held = [each.summary for each in slots if isinstance(each.summary, Held)]
+            if {self._written_base(each.memory) for each in held} - {self.bases[route]}:
+                raise Unroll(f"{after[route].name} is a view of another tensor in each step")
+            results[route] = self._value(after[route])
+        for growing, _ in self.lists:
+            tensor = self._tensor(growing.latest)
+            if len(growing.ends) != 1 or (growing.was_read and growing.ends == [0]):
+                raise Unroll("it does not add one entry to a list in each step")
+            if self._written_base(tensor.memory):
+                raise Unroll("it changes an entry of a list in place")
+            results[id(growing), growing.ends[0]] = self.cx.value(tensor)
+        return results
+
+    def _finish(self, after: Slots, new: Results, kind: type[Memory]) -> None:
         self.index.settle_conditions()
-        assigned = {route: self._assigned(route, after[route]) for route in self.tensors}
-        written = {memory: self._written(memory) for memory in self.written}
-        outputs = [self._collected(*each) for each in self.lists]
+        assigned = {route: self._assigned(route, new[route]) for route in self.tensors}
+        written = {memory: self._written(memory, new[memory]) for memory in self.written}
+        outputs = [_collected(growing, first, new) for growing, first in self.lists]
         states = [each for each in (*assigned.values(), *written.values()) if each]
         cutter = Cutter(self.cx, self.index, states, outputs)
         finals = cutter.results()
@@ -218,46 +277,31 @@ class _Loop:
         for route, varying in assigned.items():
             last = self._tensor(after[route].item)
             # It keeps sharing with what it shared memory with, so that a later write is refused and not lost.
-            memory = Memory(final(varying, last.memory), self._written_base(last.memory) or last.memory)
+            memory = kind(final(varying, last.memory), self._written_base(last.memory) or last.memory)
             after[route].write(self.outward(TracedTensor(memory, last.dtype, is_number=last.is_number)))
         for route, number in self.numbers.items():
             after[route].write(as_python(self.cx, self.index.at(number, self.count - 1)))
         for (growing, _), output in zip(self.lists, outputs):
             last = self._tensor(growing.latest)
-            run = self.outward(TracedTensor(Memory(finals[output], last.memory), last.dtype))
+            run = self.outward(TracedTensor(kind(finals[output], last.memory), last.dtype))
             _replace(after, growing, StepList(self.dispatch, run, growing.earlier))
 
-    def _assigned(self, route: Route, slot: Slot) -> Varying | None:
+    def _assigned(self, route: Route, new: Value | None) -> Varying | None:
         """None for a variable that has no value of its own at every step, which nothing may then read."""
-        first = self.after_first.get(route)
-        if first is None:
-            return None
-        held = [each.summary for each in (first, slot) if isinstance(each.summary, Held)]
-        if {self._written_base(each.memory) for each in held} - {self.bases[route]}:
-            raise Unroll(f"{slot.name} is a view of another tensor in each step")
-        after_first, new = self._value(first), self._value(slot)
+        after_first = self._value(self.after_first.get(route))
         if after_first is None or new is None:
             return None
         return Varying(new, after_first, self.tensors[route], self._value(self.at_start.get(route)))
 
-    def _written(self, memory: Memory) -> Varying | None:
+    def _written(self, memory: Memory, new: Value | None) -> Varying | None:
         held = {route: slot.summary for route, slot in self.after_first.items() if isinstance(slot.summary, Held)}
         routes = [route for route, each in held.items() if each.owner is memory]
-        new = content(memory)
         if not routes or new is None or (after_first := held[routes[0]].owner_value) is None:
             return None
         start = self.at_start.get(routes[0])
         if start and isinstance(start.summary, Held) and start.summary.owner is memory:
             return Varying(new, after_first, self.written[memory], start.summary.owner_value)
         return Varying(new, after_first, self.written[memory], self._value(start))
-
-    def _collected(self, growing: Growing, first: Value) -> Varying:
-        tensor = self._tensor(growing.latest)
-        if len(growing.ends) != 1 or (growing.was_read and growing.ends == [0]):
-            raise Unroll("it does not add one entry to a list in each step")
-        if self._written_base(tensor.memory):
-            raise Unroll("it changes an entry of a list in place")
-        return Varying(self.cx.value(tensor), first, backwards=growing.ends == [0])
 
     def _written_base(self, memory: Memory) -> Memory | None:
         """The tensor that is changed in place, if this one shares memory with such a one."""
@@ -271,6 +315,12 @@ class _Loop:
         if isinstance(slot.item, torch.Tensor) or type(slot.item) in (int, float):
             return self.cx.value(self.dispatch.internal(slot.item))
         return None
+
+
+def _collected(growing: Growing, first: Value, new: Results) -> Varying:
+    if (entry := new.get((id(growing), growing.ends[0]))) is None:
+        raise Unroll("it adds to both ends of a list")
+    return Varying(entry, first, backwards=growing.ends == [0])
 
 
 def _replace(slots: Slots, old: Any, new: Any) -> None:

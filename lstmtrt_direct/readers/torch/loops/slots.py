@@ -6,8 +6,8 @@ import random
 import sys
 import sysconfig
 import zlib
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ Route: TypeAlias = tuple[Hashable, ...]
 
 _PACKAGES = (Path(torch.__file__).parent, Path(np.__file__).parent, Path(__file__).parents[3])
 _HOOKS = {name for name in vars(torch.nn.Module()) if "hook" in name}  # mostly empty, and then not worth a slot
+_SHORTEST_TABLE = 256
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, torch.device, torch.dtype)
 
 
@@ -96,8 +97,11 @@ class Slot:
         return self.key if isinstance(self.key, str) or not self.holder else self.holder.name
 
 
-def snapshot(roots: list[Any]) -> dict[Route, Slot]:
-    """The slots under `roots`, which are frames or containers. Each comes after its holder."""
+def snapshot(roots: list[Any], without: Collection[str] = ()) -> dict[Route, Slot]:
+    """The slots under `roots`, which are frames or containers. Each comes after its holder.
+
+    `without` are variables of the first frame to leave out.
+    """
     everything = Slot(None, "a variable", roots)
     generators = Slot(None, "a random generator", None, (random.getstate(), pickle.dumps(np.random.get_state())))
     slots: dict[Route, Slot] = {("random",): generators}
@@ -107,6 +111,8 @@ def snapshot(roots: list[Any]) -> dict[Route, Slot]:
         route, slot = waiting.popleft()
         slots[route], item = slot, slot.item
         parts = _parts(item)
+        if parts and without and route == (0,):
+            parts = {key: part for key, part in parts.items() if key not in without}
         if parts is None:
             slot.summary = _leaf(item)
         elif not isinstance(item, tuple) and first_seen.setdefault(id(item), route) != route:
@@ -129,6 +135,8 @@ def _leaf(item: Any) -> Any:
         return int, item.cx.sizes.resolve(item.dim)
     if issubclass(type(item), _PLAIN):
         return type(item), item
+    if _is_table(item):
+        return type(item), item.copy()
     if isinstance(item, np.ndarray):
         return item.shape, item.dtype, zlib.crc32(item.tobytes())
     if isinstance(item, set | frozenset | bytearray):
@@ -140,9 +148,16 @@ def _leaf(item: Any) -> Any:
     return type(item), id(item)
 
 
+def _is_table(item: Any) -> bool:
+    """A long list or dict of plain values, such as a vocabulary, is not worth a slot for each entry."""
+    if type(item) not in (list, dict, Counter, OrderedDict, defaultdict) or len(item) < _SHORTEST_TABLE:
+        return False
+    return all(issubclass(kind, _PLAIN) for kind in set(map(type, item.values() if isinstance(item, dict) else item)))
+
+
 def _parts(item: Any) -> dict[Any, Any] | None:
     """None for what is compared as a whole."""
-    if issubclass(type(item), (*_PLAIN, torch.Tensor, TracedTensor, ModuleType, random.Random)):
+    if issubclass(type(item), (*_PLAIN, torch.Tensor, TracedTensor, ModuleType, random.Random)) or _is_table(item):
         return None
     if hasattr(type(item), "watched"):
         return {Attribute(name): getattr(item, name) for name in item.watched}
@@ -187,7 +202,8 @@ def _attributes(item: Any, *names: str) -> dict[Any, Any]:
 
 def _globals_of(code: Any, namespace: dict[str, Any]) -> dict[Any, Any]:
     """Those that the code names, also as attributes of the user's own Python modules."""
-    found = {Attribute(name): namespace[name] for name in code.co_names if name in namespace}
+    names = filter(str.isidentifier, code.co_names)  # pytest's asserts name all of pytest, as @pytest_ar
+    found = {Attribute(name): namespace[name] for name in names if name in namespace}
     for module in [each for each in found.values() if isinstance(each, ModuleType)]:
         if (file := vars(module).get("__file__")) and not is_library(file):
             held = vars(module)
