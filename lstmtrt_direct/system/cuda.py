@@ -40,6 +40,13 @@ def why_no_gpu() -> str | None:
     return f"CUDA found no usable GPU ({status.name})" if status else None
 
 
+def _started_driver() -> Any:
+    """The driver answers nothing before cuInit, which `why_no_gpu` calls."""
+    if reason := why_no_gpu():
+        raise Error(f"a GPU is needed, and {reason}")
+    return driver()
+
+
 @dataclass(frozen=True)
 class Gpu:
     index: int
@@ -58,7 +65,7 @@ class Gpu:
 
 def current_gpu() -> Gpu:
     """The GPU of this thread's CUDA context, as torch.cuda.set_device leaves it, or else the first."""
-    cu = driver()
+    cu = _started_driver()
     status, device = cu.cuCtxGetDevice()
     device = checked(cu.cuDeviceGet(0)) if status else device
     major, minor = (
@@ -77,7 +84,7 @@ class _PrimaryContext:
     """The context that PyTorch and CuPy use too. Every call of an engine enters it, which a generator would slow."""
 
     def __init__(self, index: int) -> None:
-        cu = driver()
+        cu = _started_driver()
         self._context = checked(cu.cuDevicePrimaryCtxRetain(checked(cu.cuDeviceGet(index))))
         self._push, self._pop = cu.cuCtxPushCurrent, cu.cuCtxPopCurrent
 

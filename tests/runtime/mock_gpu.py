@@ -7,7 +7,9 @@ launched with. It checks that every address lies inside a live allocation. No CU
 import ctypes
 import gc
 import itertools
+import threading
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +66,9 @@ class Driver:
 
     def cuInit(self, flags):
         return (OK,)
+
+    def cuDeviceGet(self, index):
+        return OK, index
 
     def cuCtxGetDevice(self):
         return OK, 0
@@ -193,6 +198,27 @@ class Driver:
             simulate_cell(layer, PackedCell(*packed), bool(cell.reverse), tensors)
 
 
+class Guarded:
+    """The driver as the package sees it. Like the real one, it needs cuInit first, and then a current context."""
+
+    def __init__(self, driver):
+        self._driver, self._thread, self.is_started = driver, threading.local(), False
+
+    def __getattr__(self, name):
+        found = getattr(self._driver, name)
+        return partial(self._call, name, found) if name.startswith("cu") else found
+
+    def _call(self, name, function, *given):
+        self.is_started |= name == "cuInit"
+        assert self.is_started, f"{name} came before cuInit"
+        depth = getattr(self._thread, "depth", 0)
+        self._thread.depth = depth + (name == "cuCtxPushCurrent") - (name == "cuCtxPopCurrent")
+        if name == "cuCtxGetDevice" and not depth:
+            return real_driver.CUresult.CUDA_ERROR_INVALID_CONTEXT, None
+        assert depth or name.startswith(("cuInit", "cuDevice", "cuDriver", "cuCtxPush")), f"{name} has no context"
+        return function(*given)
+
+
 class Engine:
     """It is its own runtime config and kernel cache too."""
 
@@ -315,7 +341,7 @@ class Library:
 @contextmanager
 def mock_gpu():
     driver, engines, numbers = Driver(), {}, itertools.count()
-    driver.library = Library(driver)
+    driver.library, driver.guarded = Library(driver), Guarded(driver)
     cached = (cuda.why_no_gpu, cuda.on_gpu, device.device_limits, device.copy_kernel)
 
     def build(spec):
@@ -324,7 +350,7 @@ def mock_gpu():
         return plans._Built(key, engines[key].net.capturable)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cuda, "driver", lambda: driver)
+        patch.setattr(cuda, "driver", lambda: driver.guarded)
         patch.setattr(plans, "_build", build)
         patch.setattr(load_backend().trt, "Runtime", lambda _: SimpleNamespace(deserialize_cuda_engine=engines.get))
         patch.setattr(layer_kernels, "compile_layer", lambda variant, target: variant)

@@ -75,12 +75,12 @@ def test_hdf5_has_a_time_limit_without_a_processor_timer(monkeypatch, tmp_path):
         hdf5.load(b"x")
 
 
-@pytest.mark.skipif(not cuda.why_no_gpu(), reason="the plans would be run")
-def test_the_self_tests_models_pass_on_the_simulator(monkeypatch):
-    monkeypatch.setattr(self_test, "build_plans", lambda spec: None)
+def test_the_self_tests_engines_pass_on_the_mock_gpu(mock, monkeypatch):
+    monkeypatch.setattr(self_test, "_MOST_THREADS", 1)
     trials = self_test.self_test(lambda *_: None)["trials"]
     assert [trial for trial in trials if trial["fault"] or not 0 < trial["error"] < 1e-2] == []
-    assert {trial["strategy"] for trial in trials} == {"auto", "loop"}
+    assert {trial["strategy"] for trial in trials} >= {"auto", "loop"}
+    assert all(mock.calls(launch) for launch in ("kernel", "plan", "graph"))
 
 
 @pytest.mark.skipif(not cuda.why_no_gpu(), reason="the plans would be run")

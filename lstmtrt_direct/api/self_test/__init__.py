@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...build.spec import BuildSpec
 from ...check.comparison.errors import TOLERANCES
 from ...check.reference import Reference
 from ...check.simulation import Simulation
+from ...runtime.engine import Engine
 from ...runtime.signature import concrete_shape
 from ...schema.base import NDArray
 from ...system import cuda
@@ -35,6 +36,8 @@ class _Trial:
     seconds: float = 0
     error: float | None = None
     fault: str = ""
+    engine: Engine | None = None
+    lender: "_Trial | None" = None  # whose engine has this one's plans beside its kernels
 
     def attempt(self, work: Callable[["_Trial"], None]) -> None:
         started = time.monotonic()
@@ -48,10 +51,11 @@ class _Trial:
     def build(self) -> None:
         options = {"shapes": self.case.shapes, "precision": self.precision, "strategy": self.strategy}
         self._spec = prepare_build(self.case.model(), None, options | self.case.options)
-        self._engine = build_plans(self._spec)
+        lent = self.lender and self.lender.engine
+        self.engine = Engine(replace(lent._plan, kernels=b"")) if lent else build_plans(self._spec)
 
     def run(self) -> None:
-        runner = Simulation(self._spec) if cuda.why_no_gpu() else self._engine
+        runner = Simulation(self._spec) if cuda.why_no_gpu() else self.engine
         error, tolerance = float(np.max(list(_errors(self._spec, runner)))), TOLERANCES[self.precision]
         self.error = error if np.isfinite(error) else None
         if not error <= tolerance:
@@ -71,12 +75,20 @@ def self_test(progress: Callable[[str, int, int], None]) -> dict[str, Any]:
         for precision, strategy in case.builds
         if strategy != "rnn_v2" or backend.has_rnn_v2
     ]
+    with_kernels = {(trial.case.name, trial.precision): trial for trial in trials if trial.strategy == "auto"}
+    for trial in trials:
+        trial.lender = with_kernels.get((trial.case.name, trial.precision)) if trial.strategy == "loop" else None
+    phases = (
+        (f"Building with {backend}", _Trial.build, [trial for trial in trials if not trial.lender]),
+        ("Taking the plain plans", _Trial.build, [trial for trial in trials if trial.lender]),
+        (f"Running with {backend}", _Trial.run, trials),
+    )
     # Nothing runs until all is built, since a builder's use of the GPU could break a CUDA graph's capture.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
-        for doing, work in (("Building", _Trial.build), ("Running", _Trial.run)):
-            running = [threads.submit(trial.attempt, work) for trial in trials]
+        for doing, work, its_trials in phases:
+            running = [threads.submit(trial.attempt, work) for trial in its_trials]
             for done, future in enumerate(running):
-                progress(f"{doing} with {backend}", done, len(trials))
+                progress(doing, done, len(running))
                 future.result()
     ran_on = f"the simulator, since {reason}" if reason else str(cuda.current_gpu())
     return {"tensorrt": str(backend), "ran_on": ran_on, "trials": [trial.row() for trial in trials]}
