@@ -4,18 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ..passes.pipeline import before_emitting
-from ..schema import Graph, Node, Value, compose, ops
+from ..schema import Graph, Node, Value, ops
 from . import ops as _plain_emitters  # noqa: F401
 from .decode import emit_decode
 from .network import Network
 from .recurrent.grouping import loop_groups
 from .recurrent.step import emit_step
 from .recurrent.wavefront import emit_stacks
+from .reindexing import Hazards, reindexed
 from .rnn_v2 import emit_block
 from .rnn_v2.blocks import BlockFinder
 from .rnn_v2.refusals import check_expressible
 from .scan import emit_scan
-from .shifts import shifting_joins
 
 Group = Sequence[list[Node]]  # the stacks of a loop, or the levels of an RNNv2 layer
 GroupEmitter = Callable[[Network, Group, Mapping[int, Value], Collection[int]], Mapping[int, Value]]
@@ -38,7 +38,7 @@ class _Schedule:
         net.sizes.place = ""
         if strategy == "rnn_v2":
             check_expressible(net.backend, graph, self.types)
-        self.shifts = shifting_joins(graph, self.types) if net.backend.forgets_shifts else {}
+        self.hazards = Hazards.of(net, graph, self.types)
         self.values: dict[int, Value] = {}
         self.readers: dict[int, list[Node]] = defaultdict(list)
         for node in graph.nodes:
@@ -63,10 +63,11 @@ class _Schedule:
         return [self.values[value] for value in self.graph.outputs]
 
     def _emit(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
-        results = _emit_node(self.net, node, inputs)
-        if (axis := self.shifts.get(node.outputs[0])) is None:
-            return results
-        return [each.take(compose.arange(self.net, each.shape[axis]), axis) for each in results]
+        net, before, after = self.net, self.hazards.before, self.hazards.after
+        if (result := node.outputs[0]) in before:
+            inputs = [reindexed(net, inputs[0], [before[result]]), *inputs[1:]]
+        results = _emit_node(net, node, inputs)
+        return [reindexed(net, results[0], [after[result]])] if result in after else results
 
     def _emit_recurrent(self, nodes: Sequence[Node]) -> None:
         is_known = self.values.__contains__

@@ -76,10 +76,11 @@ class Backend:
         return self.is_rtx
 
     @property
-    def forgets_shifts(self) -> bool:
-        """In a kernel that reduces, RTX 1.5 may take x[t] for x[t - 1], if it reads both and x is a view.
+    def confuses_entries(self) -> bool:
+        """In a kernel that reduces, RTX 1.5 may reuse what it computed for x[t] where x[t - 1] or x[0] is meant.
 
-        It reuses the view's value without regard to the offset of a concatenation. A gather behind that avoids it.
+        It overlooks the offset of a concatenation, and that a slice of one entry is broadcast. It makes such slices
+        itself, to unroll a short sum, softmax or GEMM.
         """
         return self.is_rtx
 

@@ -6,6 +6,7 @@ from ...schema import Value, compose, ops
 from ...schema.base import TensorType
 from .. import splitting
 from ..network import Network, emits
+from ..reindexing import reindexed, unrolled_axes
 from .elementwise import with_rank
 
 
@@ -39,6 +40,8 @@ def _is_quicker_transposed(net: Network, a: Value, b: Value) -> bool:
 
 
 def _layer(net: Network, a: Value, b: Value, b_is_transposed: bool, result: TensorType) -> Value:
+    a = reindexed(net, a, unrolled_axes(net, a, [-1]))
+    b = reindexed(net, b, unrolled_axes(net, b, [-1 if b_is_transposed else -2]))
     left, right = (net.tensor(with_rank(x, result.rank), net.product_type) for x in (a, b))
     as_is, transposed = net.trt.MatrixOperation.NONE, net.trt.MatrixOperation.TRANSPOSE
     layer = net.definition.add_matrix_multiply(left, as_is, right, transposed if b_is_transposed else as_is)

@@ -6,6 +6,7 @@ from ...schema import Value, compose, ops
 from ...schema.activation import Activation
 from ...schema.base import TensorType
 from ..network import Network, emits
+from ..reindexing import reindexed, unrolled_axes
 
 _REDUCE = {"sum": "SUM", "mean": "AVG", "max": "MAX", "min": "MIN", "prod": "PROD"}
 
@@ -13,6 +14,7 @@ _REDUCE = {"sum": "SUM", "mean": "AVG", "max": "MAX", "min": "MIN", "prod": "PRO
 @emits(ops.Reduce)
 def reduce(net: Network, op: ops.Reduce, inputs: Sequence[Value], result: TensorType) -> Value:
     x = inputs[0] if op.function in ("max", "min") else net.widened(inputs[0])
+    x = reindexed(net, x, unrolled_axes(net, x, op.axes))
     operation = getattr(net.trt.ReduceOperation, _REDUCE[op.function])
     layer = net.definition.add_reduce(net.tensor(x), operation, sum(1 << axis for axis in op.axes), True)
     return net.result(layer, result, net.dtype(x))
@@ -31,9 +33,11 @@ def argmax(net: Network, op: ops.ArgMax, inputs: Sequence[Value], result: Tensor
 @emits(ops.Softmax)
 def softmax(net: Network, op: ops.Softmax, inputs: Sequence[Value], result: TensorType) -> Value:
     x = net.widened(inputs[0])
-    if op.log:
+    if op.log or unrolled_axes(net, x, [op.axis]):
         shifted = x - x.reduce("max", [op.axis], keep=True)
-        return shifted - shifted.activate(Activation(name="exp")).reduce("sum", [op.axis], keep=True).unary("log")
+        powers = shifted.activate(Activation(name="exp"))
+        total = powers.reduce("sum", [op.axis], keep=True)
+        return shifted - total.unary("log") if op.log else powers / total
     layer = net.definition.add_softmax(net.tensor(x))
     layer.axes = 1 << op.axis
     return net.result(layer, result, "float32")
