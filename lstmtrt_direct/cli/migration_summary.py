@@ -20,7 +20,7 @@ _STATUSES: dict[State, Status] = {
     "differs": Status.OUTPUTS_DIFFER, "failed": Status.BAD_INPUT, "interrupted": Status.INTERRUPTED,
 }  # fmt: skip
 _ASKS_FOR_SETTINGS = re.compile(
-    r"\bfacts?\b|(in|out)puts=|dropout=|example_inputs|--(set|input|output|example|io)\b|register_"
+    r"\bfacts?\b|(in|out)puts=|dropout=|\bshapes\b|example_inputs|--(set|input|output|example|io)\b|register_"
 )
 _MOST_PASSED_OVER = 40  # a folder of data may hold thousands
 _MAX_NOTE_LENGTH = 400
@@ -65,7 +65,8 @@ def _with_place_for_settings(outcome: Outcome, place: str) -> Outcome:
         return outcome
     how = (
         f"This model's settings go in {place}, as in facts = {{ NAME = VALUE }}, inputs = [...], outputs = [...], "
-        'examples = ["1x20x8"] or layers = "FILE.py". --set NAME=VALUE states a fact for every model.'
+        'shapes = { AXIS = [MIN, OPT, MAX] }, examples = ["1x20x8"] or layers = "FILE.py". '
+        "--set NAME=VALUE states a fact for every model."
     )
     return outcome.model_copy(update={"detail": f"{outcome.detail}\n{how}"})
 

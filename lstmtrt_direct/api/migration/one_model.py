@@ -3,13 +3,14 @@
 import os
 import runpy
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..._errors import Error, located
 from ...check.report.findings import Findings
 from ...readers.partial import is_partial
-from ...schema.model import described
+from ...schema.model import Port, described
 from ..loaded_model import Built, LoadedModel, Stage
 from ..task import Task
 from .outcome import Outcome
@@ -76,6 +77,9 @@ def _outcome(loaded: LoadedModel, built: Built, plan: Path, heard: list[str]) ->
     if report is not None:
         print(report)
 
+    def without_state(ports: Sequence[Port]) -> tuple[str, ...]:
+        return tuple(map(described, ports[: len(ports) - loaded.model.state_count]))
+
     def notes(kind: str) -> tuple[str, ...]:
         return tuple(note.text for note in loaded.model.notes if note.kind == kind)
 
@@ -85,8 +89,8 @@ def _outcome(loaded: LoadedModel, built: Built, plan: Path, heard: list[str]) ->
         tensorrt=built.info.tensorrt,
         detail="Not verified" if report is None else _verdict(report._findings),
         partial=partial,
-        inputs=tuple(map(described, loaded.model.inputs)),
-        outputs=tuple(map(described, loaded.model.output_ports())),
+        inputs=without_state(loaded.model.inputs),
+        outputs=without_state(loaded.model.output_ports()),
         compared_with="nothing, since verifying is off"
         if report is None
         else _compared_with(report._findings, loaded.task),

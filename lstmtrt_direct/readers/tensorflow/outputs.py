@@ -115,19 +115,19 @@ def _inferred(graph: TfGraph) -> tuple[list[TensorRef], list[str]]:
     is_alone = len(last) == 1 and (not predicted or last[0] in predicted[0] or not is_training_graph(graph))
     if last and (is_alone or are_named or _is_pruned(graph)):
         return last, []
-    if len(predicted) == 1:
-        others = [] if is_training_graph(graph) else [each for each in last if each not in predicted[0]]
-        if all(graph[each].op != "Identity" for each in others):
-            return predicted[0], [f"{describe(graph, each)} was left out of the outputs" for each in others[:5]]
-    if len(predicted) > 1 and (chosen := best_copy(graph, predicted)):
-        others = ", ".join(str(tensors[0]) for tensors in predicted if tensors is not chosen)
-        return chosen, [f"the graph holds several copies of the model, and those that give {others} were left out"]
     if has_unrolled_decoder(graph):
         raise Error(
             "this graph has an unrolled decoder, as tf.contrib.legacy_seq2seq writes it, which does not record how to "
             "decode. State start_token, end_token as facts, and beam_width for a beam search. To translate its steps "
             "as they are, name their tensors with outputs=[...] or --output"
         )
+    if len(predicted) == 1:
+        others = [] if is_training_graph(graph) else [each for each in last if each not in predicted[0]]
+        if all(graph[each].op != "Identity" for each in others):
+            return predicted[0], [f"{describe(graph, each)} was left out of the outputs" for each in others[:5]]
+    if len(predicted) > 1 and (chosen := best_copy(graph, predicted)):
+        copies = ", ".join(str(tensors[0]) for tensors in predicted if tensors is not chosen)
+        return chosen, [f"the graph holds several copies of the model, and those that give {copies} were left out"]
     raise Error(f"it is not clear which tensors are the outputs; {_choose_among(graph, output_candidates(graph))}")
 
 
