@@ -10,13 +10,15 @@ from ...schema.model import Output
 from ..axes import followed
 from .search import decoder
 
+_BY_HAND = "Write an encoder and a one-step decoder, and join them with lt.decoder"
+
 
 def target_input(model: Model) -> int:
     """The position of the input whose steps become those of the first output."""
     if len(model.inputs) < 2 or len(model.output_ports()[0].shape) != 3:
         raise Error(
             "to decode, a model must take a source and its target tokens, and give scores of shape "
-            f"(batch, time, vocabulary); this one is {model}"
+            f"(batch, time, vocabulary); this one is {model}. {_BY_HAND}"
         )
     timelines = {at: _Timeline(model, port) for at, port in enumerate(model.inputs) if len(port.shape) > 1}
     if found := [at for at, timeline in timelines.items() if timeline.obstacle is None]:
@@ -35,6 +37,7 @@ def decoded(model: Model, target: int, **search: Any) -> Model:
         raise Unsupported(
             f"the decoder cannot take one token at a time, since the length of {port.name!r} is tied to {time}"
             + "".join(f" ({reason})" for reason in reasons)
+            + f". {_BY_HAND}"
         )
     if (timeline := _Timeline(model, port)).obstacle is not None:
         raise timeline.refusal()
@@ -65,10 +68,7 @@ class _Timeline:
             self.obstacle = "the first output does not have one entry for each of them"
 
     def refusal(self) -> Unsupported:
-        return Unsupported(
-            f"the model cannot decode the tokens of {self._port.name!r}: {self.obstacle}. Write an encoder and a "
-            "one-step decoder, and join them with lt.decoder"
-        )
+        return Unsupported(f"the model cannot decode the tokens of {self._port.name!r}: {self.obstacle}. {_BY_HAND}")
 
     def is_decoding(self, node: Node) -> bool:
         return any(value in self.axes for value in node.outputs)

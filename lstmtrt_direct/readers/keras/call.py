@@ -32,6 +32,7 @@ class Context:
     stateful_layers: set[int] = field(default_factory=set)
     token_ids: set[Value] = field(default_factory=set)  # the inputs that reach an Embedding
     decoded_time: Dim | None = None  # the length of a decoder's targets, whose first is never masked
+    repeats: dict[int, Dim] = field(default_factory=dict)  # what a RepeatVector of so many steps is given instead
     _swapped: dict[Value, Value] = field(default_factory=dict)
 
     @contextmanager

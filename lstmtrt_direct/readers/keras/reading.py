@@ -1,11 +1,12 @@
 """What every Keras source goes through once it is parsed: the cut, its weights, the translation and decoding."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pydantic import FiniteFloat, NonNegativeInt, PositiveInt
 
-from ..._errors import Error
+from ..._errors import Error, Unsupported
 from ...passes.decoding.teacher import decoded, target_input
 from ...passes.pipeline import after_reading
 from ...schema import Model
@@ -52,5 +53,17 @@ def model_of(network: Network, version: Version, request: Request, facts: KerasF
     # The examples may be those of the decoding model, which lacks the input of the targets.
     is_short = request.examples is not None and len(request.examples) == len(network.inputs()) - 1
     taught = Request(inputs=request.inputs, outputs=request.outputs) if is_short else request
-    target = target_input(translate(network, version, taught, source))
-    return after_reading(decoded(translate(network, version, request, source, targets=target), target, **search))
+    forced = translate(network, version, taught, source)
+    target = target_input(forced)
+
+    def decoding(repeats: int | None) -> Model:
+        stepwise = translate(network, version, request, source, targets=target, repeats=repeats)
+        return after_reading(decoded(stepwise, target, **search))
+
+    try:
+        return decoding(None)
+    except Unsupported:  # the encoding may be repeated for each of the targets that training had
+        if isinstance(length := forced.inputs[target].shape[1], int):
+            with suppress(Error):
+                return decoding(length)
+        raise

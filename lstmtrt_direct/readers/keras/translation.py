@@ -1,6 +1,6 @@
 """A tree of Layers with their weights -> Model."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..._errors import Error
@@ -15,12 +15,24 @@ Axes = frozenset[tuple[int, int]]  # each is the position of an input, and one o
 
 
 def translate(
-    network: layers.Network, version: Version, request: Request, source: str, *, targets: int | None = None
+    network: layers.Network,
+    version: Version,
+    request: Request,
+    source: str,
+    *,
+    targets: int | None = None,
+    repeats: int | None = None,
 ) -> Model:
-    """`targets` is the position of the input through which a decoder is to be given one token at a time."""
+    """`targets` is the position of the input through which a decoder is to be given one token at a time.
+
+    A RepeatVector with `repeats` steps then has as many as that input.
+    """
     inputs = declared_inputs(network, version, request, targets)
     decoded = targets if request.stated.get("start_token") not in (0, "0") else None
-    translation, model, token_inputs = _Translation(network, version, source, inputs, decoded).as_open_as_possible()
+    repeated = {} if targets is None or repeats is None else {repeats: targets}
+    translation, model, token_inputs = _Translation(
+        network, version, source, inputs, decoded, repeated
+    ).as_open_as_possible()
     # Keras takes token ids as floats unless told otherwise. Only a first pass shows which inputs hold them.
     as_integers = [index for index in token_inputs if inputs[index].integer_type and inputs[index].dtype == "float32"]
     return translation.build(as_integers)[0] if as_integers else model
@@ -33,6 +45,7 @@ class _Translation:
     source: str
     inputs: Sequence[Input]
     decoded: int | None  # the input of a decoder's targets, unless their first may be masked
+    repeated: Mapping[int, int]  # by the steps of a RepeatVector, the input whose length it takes instead
     held: Axes = frozenset()  # at their example's size
     why_held: str = ""
 
@@ -76,6 +89,7 @@ class _Translation:
         for index, each in enumerate(self.inputs):
             ports.append(each.declare(builder, as_integer=index in as_integers))
         context.decoded_time = None if self.decoded is None else ports[self.decoded].shape[1]
+        context.repeats = {steps: ports[index].shape[1] for steps, index in self.repeated.items()}
         for index, axis in sorted(self.held):
             builder.sizes.fix(ports[index].shape[axis], self.why_held)
         tensors = [

@@ -163,6 +163,23 @@ def test_a_teacher_forced_model_decodes(keras, tmp_path):
         lt.read(model, start_token=1, end_token=2)
 
 
+def test_a_decoder_whose_encoding_is_repeated_for_each_target(tmp_path):
+    keras = pytest.importorskip("keras")
+    L, image, target = keras.layers, keras.Input((5,)), keras.Input((4,), dtype="int32")
+    y = L.GRU(4, return_sequences=True)(L.concatenate([L.RepeatVector(4)(image), L.Embedding(5, 3)(target)]))
+    model, x = zoo.randomize(keras, keras.Model([image, target], L.Dense(5)(y)), 3), zoo.floats(12, 5)
+    model.set_weights([3 * each for each in model.get_weights()])
+
+    def on_any_length(inputs):
+        count = inputs[1].shape[1]
+        return model([x, np.pad(inputs[1], ((0, 0), (0, 4 - count)))])[:, :count]
+
+    ids, lengths = greedy(on_any_length, x, 1, 2, 4)
+    read = lt.read(saved(model, tmp_path), start_token=1, end_token=2, max_length=4)
+    assert len(np.unique(ids)) > 2
+    assert_matches(lt.reference(read)(x), (ids, lengths))
+
+
 def test_a_decoder_that_looks_ahead_is_refused():
     keras = pytest.importorskip("keras")
     model = translator(keras, keras.layers.RNN(keras.layers.GRUCell(4), return_sequences=True, go_backwards=True))

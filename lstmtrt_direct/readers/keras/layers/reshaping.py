@@ -45,7 +45,7 @@ class RepeatVector(Simple):
 
     def compute(self, x: Value, context: Context) -> Value:
         expect_rank(x, 2)
-        return x.unsqueeze(1).broadcast(x.shape[0], self.n, x.shape[1])
+        return x.unsqueeze(1).broadcast(x.shape[0], context.repeats.get(self.n, self.n), x.shape[1])
 
 
 class AtBothEnds(Spatial):

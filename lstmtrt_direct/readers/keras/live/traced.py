@@ -12,6 +12,7 @@ from ...._errors import Error, Unsupported
 from ....schema import Value
 from ....schema.base import STORED_TYPE
 from ..call import Call, Context, MaskedValue
+from ..config import is_keras_own
 from ..layer import Layer, Saved, SteppedCell
 from ..layers import InputLayer, Network
 from ..version import Version
@@ -38,10 +39,16 @@ class Code:
     def traced(self, context: Context) -> list[Value]:
         backend = self.describer.keras.backend
         if backend not in _TRACERS:
+            own = dict.fromkeys(
+                layer.name if type(layer).__name__ == "Lambda" else type(layer).__name__
+                for layer in self.owner._flatten_layers()
+                if type(layer).__name__ == "Lambda" or not is_keras_own(type(layer).__module__)
+            )
             raise Unsupported(
-                f"{self.owner.name!r} ({type(self.owner).__name__}) runs code that only Keras's tensorflow and torch "
-                f"backends let us trace, and this is {backend}. Build the model and load its weights with one of those "
-                "as KERAS_BACKEND, or describe the layers that have no translation with layers={name: translate}"
+                f"the code of {', '.join(own) or self.owner.name} can be traced on Keras's tensorflow and torch "
+                f"backends, but not on {backend}. Build the model and load its weights with one of those as "
+                "KERAS_BACKEND or, in a Sequential or functional model, describe such layers with "
+                "layers={name: translate}"
             )
         with borrowed(self.owner):
             values: list[Value] = import_module(f".{_TRACERS[backend]}", __package__).trace(self, context)
