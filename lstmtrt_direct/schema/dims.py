@@ -250,7 +250,8 @@ def _without_rounding(dim: Dim) -> tuple[list[Term], int, int, int] | None:
     scale = math.lcm(*(each.denominator for each in (*factors.values(), *losses)))
     if not losses or max(map(abs, (*factors.values(), *losses))) * scale >= 2**40:  # floats must hold them exactly
         return None
-    least, most = (int(sum(pick(loss, 0) for loss in losses) * scale) for pick in (min, max))
+    least = int(sum(loss for loss in losses if loss < 0) * scale)
+    most = int(sum(loss for loss in losses if loss > 0) * scale)
     return [(atoms, int(factor * scale)) for atoms, factor in factors.items()], least, most, scale
 
 

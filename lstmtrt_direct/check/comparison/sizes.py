@@ -56,7 +56,7 @@ def range_ends(model: Model, signature: Signature) -> tuple[list[AxisSizes], Axi
         )
 
     modest = {axis: max(min(size, _BESIDE_AN_END), least[axis]) for axis, size in usual.items()}
-    ends, too_large = [least], {}
+    ends, too_large = [least], AxisSizes()
     for axis in (axis for axis in ranges if least[axis] < greatest[axis]):
         tops = [greatest[axis] >> halvings for halvings in range((greatest[axis] // usual[axis]).bit_length())]
         tried = ({**others, axis: top} for top in tops for others in (modest, least, usual, greatest))

@@ -51,6 +51,6 @@ class SimulatedNetwork:
 def _last_readers(network: Network, steps: list[Step]) -> dict[NetworkTensor, Step]:
     """The step after which a tensor can be let go. The outputs stay, and so does whatever a loop reads."""
     outermost = {step for step in steps if isinstance(step, Layer)}
-    in_loops = (step for step in [*network.layers, *network.loops] if step not in outermost)
+    in_loops: list[Step] = [*(layer for layer in network.layers if layer not in outermost), *network.loops]
     kept = {*network.outputs, *(each for step in in_loops for each in step.inputs)}
     return {each: step for step in steps for each in step.inputs if each and each not in kept}
