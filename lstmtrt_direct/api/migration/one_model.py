@@ -10,7 +10,8 @@ from pathlib import Path
 from ..._errors import Error, located
 from ...check.report.findings import Findings
 from ...readers.partial import is_partial
-from ...schema.model import Port, described
+from ...schema import Port
+from ...schema.model import described
 from ..loaded_model import Built, LoadedModel, Stage
 from ..task import Task
 from .outcome import Outcome
