@@ -28,7 +28,7 @@ def draw_panel(axes, rows, title, rivals):
         bars = axes.bar(middles, ratios - 1, width, bottom=1, label=label, color=colour)
         axes.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios], fontsize=7)
     axes.axhline(1, color="black", linewidth=0.8)
-    axes.set(yscale="log", ylabel="Rival's time / ours")
+    axes.set(yscale="log", ylabel="Our speed-up")
     axes.set_title(title, fontsize=10, loc="left")
     axes.set_xticks(range(len(rows)), [row["name"] for row in rows], fontsize=8, rotation=30, ha="right")
     axes.set_yticks(TICKS, map(str, TICKS))
