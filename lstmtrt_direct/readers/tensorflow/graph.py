@@ -84,6 +84,7 @@ class TfGraph:
         check_limit("the number of nodes", len(protos), MAX_NODES)
         self.form, self.signature, self.restore_op = form, signature, restore_op
         self.definition = definition  # the GraphDef, with its functions as they were
+        self.major_version = 1  # of TensorFlow, as far as the file shows
         self.folder: Path | None = None  # of its file, near which its vocabularies are looked for
         self.nodes: dict[str, TfNode] = {}
         for position, proto in enumerate(protos):

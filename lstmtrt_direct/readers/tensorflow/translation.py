@@ -1,11 +1,12 @@
 """A graph and its variables -> Model."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from ..._errors import Error, Unsupported
+from ..._errors import AssumptionWarning, Error, Unsupported
 from ...passes.pipeline import after_reading
 from ...schema import Dim, Model, Value, dims
 from ...schema.base import NDArray, size_names
@@ -21,7 +22,7 @@ from .decoding.teacher import decode_taught
 from .defaults import Defaults, defaults_for
 from .endpoints import Endpoints, endpoints_of
 from .facts import GraphFacts, check_facts
-from .graph import TensorRef, TfGraph, all_inputs
+from .graph import SOURCES, TensorRef, TfGraph, all_inputs
 from .hints import explained
 from .loops.dispatch import translate_loop
 from .moving_averages import moving_averages, with_moving_averages
@@ -72,8 +73,22 @@ def read_graph(graph: TfGraph, variables: Variables, request: Request) -> Transl
     result = translated(request, Defaults(), explains=True)
     model = after_reading(result.model)
     check_facts(facts, model)
+    if graph.major_version == 2:
+        _warn_of_text_layers(graph, result.endpoints)
     files = tuple(map(str, result.endpoints.vocabularies))
     return replace(result, model=model.model_copy(update={"source_files": files}))
+
+
+def _warn_of_text_layers(graph: TfGraph, endpoints: Endpoints) -> None:
+    """As the Keras reader does when it cuts one off."""
+    for tensor in endpoints.inputs:
+        if tensor not in endpoints.named and graph[tensor].op not in SOURCES:
+            warnings.warn(
+                f"the text front end is cut off, since an engine holds no strings, so the input {str(tensor)!r} takes "
+                "its output. In Keras, the text layer's get_vocabulary() lists the tokens in the order of their ids",
+                AssumptionWarning,
+                stacklevel=2,
+            )
 
 
 @dataclass(frozen=True)
@@ -183,7 +198,8 @@ class _Translation:
         ]
         named = [(name, value) for (name, _), value in zip(self.endpoints.outputs, outputs)]
         states = list(zip(ports, outputs[len(named) :]))
-        model = builder.finish(named, source=f"TensorFlow 1 {self.graph.form}", int_type=int_types, states=states)
+        source = f"TensorFlow {self.graph.major_version} {self.graph.form}"
+        model = builder.finish(named, source=source, int_type=int_types, states=states)
         return model, sizes
 
 

@@ -165,3 +165,14 @@ def test_the_variables_and_the_lookup_table_of_keras_3_in_a_saved_model(save, tm
     model = zoo.randomize(keras, keras.Sequential([keras.Input((None,), dtype="int32"), *layers]))
     save(model, str(tmp_path))
     assert_matches(lt.reference(lt.read(tmp_path))(zoo.tokens()), np.asarray(model(zoo.tokens())))
+
+
+def test_an_export_is_cut_behind_its_text_layer_at_a_tensor_named_after_it(tmp_path):
+    keras = pytest.importorskip("keras")
+    text, sentences = keras.layers.TextVectorization(vocabulary=["a", "b"], name="words"), tf.constant(["a x b", "b"])
+    model = keras.Sequential([keras.Input((), dtype="string"), text, keras.layers.Embedding(4, 2)], name="net")
+    model.export(str(tmp_path), verbose=False)
+    with pytest.warns(lt.AssumptionWarning, match="the input 'net/words/.*get_vocabulary"):
+        read = lt.read(tmp_path)
+    assert read.source == "TensorFlow 2 SavedModel"
+    assert_matches(lt.reference(read)(np.asarray(text(sentences))), np.asarray(model(sentences)))

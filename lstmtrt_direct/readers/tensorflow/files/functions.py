@@ -3,7 +3,8 @@
 TensorFlow 1.15 makes them on request, and tf.compat.v1 under TensorFlow 2 by default.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from .framework import tensorflow
 
 _LOOPS, _CONDITIONALS = ("While", "StatelessWhile"), ("If", "StatelessIf")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_CALL_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?/call/")
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign")
 _VARIABLE_ACCESS = (*_ASSIGNING, "ReadVariableOp", "ResourceGather")
 
@@ -28,18 +30,33 @@ class _Node:
     attr: Mapping[str, Any] = field(default_factory=dict)
 
 
-def inlined(graph_def: Any) -> Sequence[Any]:
+def inlined(graph_def: Any, without: Collection[str] = ()) -> Sequence[Any]:
+    """The graph's nodes, but for the calls that `without` names."""
     if not any(node.op in (*_LOOPS, *_CONDITIONALS, *_CALLS) for node in graph_def.node):
         return list(graph_def.node)
     inliner = _Inliner({function.signature.name: function for function in graph_def.library.function})
     try:
         for node in graph_def.node:
-            inliner.add(_Node(node.name, node.op, list(node.input), node.attr), depth=0)
+            if node.name not in without or node.op not in _CALLS:
+                inliner.add(_Node(node.name, node.op, list(node.input), node.attr), depth=0)
     except (LookupError, ValueError) as error:
         raise Error(
             f"a function of the graph does not fit the op that calls it ({error}); the file is damaged"
         ) from None
     return inliner.finished()
+
+
+def with_short_names(nodes: Sequence[Any]) -> list[Any]:
+    """Without the scopes of the calls that were written out, where that leaves a name of its own."""
+    taken, short = {node.name for node in nodes}, {}
+    for node in nodes:
+        if (name := _CALL_SCOPE.sub("", node.name)) not in taken:
+            taken.add(short.setdefault(node.name, name))
+
+    def renamed(tensor: str) -> str:
+        return re.sub(r"[^:^]+", lambda found: short.get(found[0], found[0]), tensor, count=1)
+
+    return [_Node(renamed(node.name), node.op, list(map(renamed, node.input)), node.attr) for node in nodes]
 
 
 class _Inliner:

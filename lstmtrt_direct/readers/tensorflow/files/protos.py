@@ -8,7 +8,7 @@ from ...._limits import MAX_TENSOR_BYTES, check_limit
 from ..graph import Signature, TensorRef, TfGraph
 from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
-from .functions import inlined
+from .functions import inlined, with_short_names
 from .lowered import without_invariants
 from .objects import with_captures_bound
 from .signatures import served_signature
@@ -30,17 +30,16 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
     if content is Content.GRAPH:
         return without_invariants(TfGraph(inlined(message), form, definition=message))
     meta_graph = _served(message) if content is Content.SAVED_MODEL else message
-    if has_objects := meta_graph.HasField("object_graph_def"):
-        try:
-            served: Signature | None = served_signature(meta_graph, path.parent, signature)
-        except (LookupError, ValueError) as error:
-            raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
-    else:
-        served = _signature(meta_graph, signature)
-    graph = TfGraph(
-        inlined(meta_graph.graph_def), form, served, meta_graph.saver_def.restore_op_name, meta_graph.graph_def
-    )
-    return with_captures_bound(graph) if has_objects else graph
+    graph_def, restore_op = meta_graph.graph_def, meta_graph.saver_def.restore_op_name
+    if not meta_graph.HasField("object_graph_def"):
+        return TfGraph(inlined(graph_def), form, _signature(meta_graph, signature), restore_op, graph_def)
+    try:
+        served, other_calls = served_signature(meta_graph, path.parent, signature)
+    except (LookupError, ValueError) as error:
+        raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
+    graph = TfGraph(with_short_names(inlined(graph_def, other_calls)), form, served, restore_op, graph_def)
+    graph.major_version = 2
+    return with_captures_bound(graph)
 
 
 def served_graph(path: Path) -> Any:

@@ -13,8 +13,11 @@ from .checkpoint import Checkpoint
 _DEFAULT_SIGNATURE, _DEFAULT_FUNCTION = "serving_default", "__call__"
 
 
-def served_signature(meta_graph: Any, folder: Path, name: str | None) -> Signature:
-    """Adds to the graph a node for each output, named by its key, and names the inputs likewise."""
+def served_signature(meta_graph: Any, folder: Path, name: str | None) -> tuple[Signature, set[str]]:
+    """The signature, and the nodes that only give the outputs of others.
+
+    Adds to the graph a node for each output, named by its key, and names the inputs likewise.
+    """
     signatures = {key: each for key, each in meta_graph.signature_def.items() if not key.startswith("__")}
     functions = _functions(meta_graph.object_graph_def)
     offered = signatures or functions
@@ -36,7 +39,10 @@ def served_signature(meta_graph: Any, folder: Path, name: str | None) -> Signatu
         raise Error(
             "the SavedModel holds no traced function; save it with signatures=..., or give the live Keras model"
         )
-    return _named(meta_graph.graph_def, inputs, outputs)
+    others = {TensorRef.parse(each.name).node for other in signatures.values() for each in other.outputs.values()}
+    served = _named(meta_graph.graph_def, inputs, outputs)
+    read = {TensorRef.parse(name.removeprefix("^")).node for node in meta_graph.graph_def.node for name in node.input}
+    return served, others - read
 
 
 Ends = Mapping[str, tuple[str, int]]  # by their keys, the names and types of tensors
