@@ -4,6 +4,7 @@ import os
 import runpy
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -37,18 +38,49 @@ def _load_weights(model: Any, path: Path) -> None:
         raise Error(
             "the function of the fact architecture returns a model with no weights yet; call the model once in it"
         )
-    from .tensorflow.files.locate import locate
-
-    is_checkpoint = detect(path) is Format.TENSORFLOW
     try:
-        status = model.load_weights(str(locate(path).prefix if is_checkpoint else path))
-        if is_checkpoint:  # TensorFlow passes over the variables that a checkpoint lacks
-            status.expect_partial().assert_existing_objects_matched()
+        if detect(path) is Format.TENSORFLOW:
+            _restore(model, path)
+        else:
+            model.load_weights(str(path))
     except Error:
         raise
     except Exception as error:  # Keras may raise anything
         reason = " ".join(str(error).split())[:300]
         raise Error(f"Keras cannot load these weights into the model ({type(error).__name__}: {reason})") from error
+
+
+def _restore(model: Any, path: Path) -> None:
+    """The model is a checkpoint's root, or one of the objects that a tf.train.Checkpoint was given."""
+    from .tensorflow.files.checkpoint import Checkpoint
+    from .tensorflow.files.framework import tensorflow
+    from .tensorflow.files.locate import locate
+
+    prefix = locate(path).prefix
+    if prefix is None:
+        raise Error("the fact architecture is for a file of weights alone, and this is a graph; leave it out")
+
+    def restore(name: str) -> None:
+        status = tensorflow().train.Checkpoint(**{name: model}).read(str(prefix))
+        status.expect_partial().assert_existing_objects_matched()  # or it would pass over missing variables
+
+    with ExitStack() as cleanup:
+        root = Checkpoint(prefix, cleanup).objects()[0]
+    fitting, failures = [], []
+    for name in ("root", *(child.local_name for child in root.children)):
+        try:
+            restore(name)
+        except (AssertionError, AttributeError, ValueError) as error:
+            failures.append(error)
+            continue
+        if name == "root":
+            return
+        fitting.append(name)
+    if len(fitting) > 1:
+        raise Error(f"the checkpoint's {' and '.join(fitting)} all fit the model; restore one in your own function")
+    if not fitting:
+        raise failures[0]
+    restore(fitting[0])  # later attempts may have assigned some variables
 
 
 def call_factory(script: Path, function: str) -> Any:

@@ -23,7 +23,7 @@ _TRAINING_OP = re.compile(
     r".*CandidateSampler|CTCLoss|InTopK.*|Save.*|Restore.*|Stack(Push|Pop).*|Assert|NoOp|.*Grad(V\d)?|.*Backprop(Filter)?"
 )
 _SIDE_EFFECTS = ("TensorArray", "Switch", "Enter", "LoopCond")
-_LOWERED_EXIT = re.compile(r".*/exit/_\d+")
+_FUNCTION_RESULT = re.compile(r".*/(exit/_|result_)\d+")  # as TensorFlow 2 lowers it, or as we write it out
 
 
 def is_training_graph(graph: TfGraph) -> bool:
@@ -88,8 +88,8 @@ def _unflattened(graph: TfGraph, node: TfNode) -> TensorRef:
 def _without_loose_ends(graph: TfGraph, nodes: list[TfNode]) -> list[TfNode]:
     """Every loop leaves its counters, and often its final state, unread. TensorFlow 1 freezes none of these."""
     if graph.form == "frozen graph":  # TensorFlow 2 keeps them, and gives each real output an Identity op
-        returned = [node for node in nodes if node.op == "Identity" and "/" not in node.name]
-        return returned if returned and any(map(_LOWERED_EXIT.fullmatch, graph.nodes)) else nodes
+        returned = [node for node in nodes if node.op == "Identity" and re.fullmatch(r"Identity(_\d+)?", node.name)]
+        return returned if returned and any(map(_FUNCTION_RESULT.fullmatch, graph.nodes)) else nodes
     deliberate = [node for node in nodes if node.op not in ("Exit", "Merge")]
     return deliberate or [node for node in nodes if shape_of(graph, TensorRef(node.name)) != ()]
 

@@ -30,7 +30,9 @@ def test_an_export_and_a_frozen_graph_of_keras_3(tmp_path):
     model.export(str(tmp_path / "saved"), verbose=False)
     function = tf.function(model).get_concrete_function(tf.TensorSpec([None, None, 5]))
     tf.io.write_graph(convert_variables_to_constants_v2(function).graph, str(tmp_path), "frozen.pb", as_text=False)
-    for name in ("frozen.pb", "saved"):
+    functional = convert_variables_to_constants_v2(function, lower_control_flow=False)
+    tf.io.write_graph(functional.graph, str(tmp_path), "functional.pb", as_text=False)
+    for name in ("frozen.pb", "functional.pb", "saved"):
         read = lt.read(tmp_path / name)
         assert [type(node.op).__name__ for node in read.graph.nodes].count("Recurrent") == 2
         assert read.open_axes == ("batch", "time")
@@ -95,6 +97,11 @@ def test_weights_with_the_code_of_their_model(tmp_path):
     model = zoo.randomize(keras, defined["build"]())
     for name in ("weights.h5", "cp.ckpt"):
         model.save_weights(str(tmp_path / name))
+    tf.train.CheckpointManager(tf.train.Checkpoint(step=tf.Variable(3), net=model), tmp_path / "run", 1).save()
+    tf.train.Checkpoint(net=model, average=defined["build"]()).write(str(tmp_path / "both"))
+    with pytest.raises(lt.Error, match="average and net all fit"):
+        lt.read(tmp_path / "both", architecture=f"{tmp_path}/net.py:build")
+    for name in ("weights.h5", "cp.ckpt", "run"):
         read = lt.read(tmp_path / name, architecture=f"{tmp_path}/net.py:build", check=False)
         assert_matches(lt.reference(read)(X) / 400, np.asarray(model(X)) / 400)
     keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)]).save_weights(str(tmp_path / "other"))

@@ -120,6 +120,14 @@ def test_code_that_needs_the_length_fixes_that_axis_alone(keras):
     assert_matches(lt.reference(read)(x), np.asarray(model(x)))
 
 
+def test_len_of_a_tensor(keras):
+    def call(self, x):
+        return self.rnn(x, initial_state=[tf.ones((len(x), 2))])
+
+    read = agreeing(keras, subclassed(keras, call, rnn=keras.layers.SimpleRNN(2)), zoo.floats(4, 7, 5))
+    assert read.open_axes == ("batch", "time")
+
+
 def test_a_python_loop_over_a_tensor(keras):
     def call(self, x):
         h = tf.zeros([tf.shape(x)[0], 2])

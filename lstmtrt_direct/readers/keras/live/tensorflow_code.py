@@ -27,7 +27,7 @@ def trace(code: Code, context: Context) -> list[Value]:
 
 
 class _NeedsAutoGraph(Exception):
-    """Keras 3 leaves Python's `if` and `for` on tensors to eager execution."""
+    """Keras 3 leaves Python's `if`, `for` and `len` on tensors to eager execution."""
 
 
 class _Tracer:
@@ -62,7 +62,8 @@ class _Tracer:
             with self._code.describer.keras.intercepted(self._call):
                 return tf.function(run).get_concrete_function(*specs)
         except Exception as error:  # the model's own code may raise anything
-            if isinstance(error, tf.errors.OperatorNotAllowedInGraphError) and not self._converts_calls:
+            is_python = isinstance(error, tf.errors.OperatorNotAllowedInGraphError) or "len is not well" in str(error)
+            if is_python and not self._converts_calls:
                 raise _NeedsAutoGraph from error
             raise self._failure or (error if isinstance(error, Error) else code_failure(error)) from error
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,32 +12,22 @@ from ..graph import TensorRef, TfGraph, TfNode
 _INT32 = np.iinfo("int32")
 
 
-def with_captures_bound(graph: TfGraph) -> TfGraph:
-    changed = [*_aliased_variables(graph), *_integer_lookups(graph)]
-    return graph.with_nodes(changed) if changed else graph
+def use_saved_variables(graph_def: Any, restore_op: str) -> None:
+    """tf.saved_model.save stores a copy of each variable of Keras 3, while the calls are given the original."""
+    inputs = {node.name: list(node.input) for node in graph_def.node}
+    restored = set(inputs.get(TensorRef.parse(restore_op).node, ()))
+    copies = {
+        original: copy
+        for copy in restored
+        for original in inputs.get(f"{copy}/Initializer/ReadVariableOp", [])[:1]
+        if original not in restored
+    }
+    for node in graph_def.node:
+        if node.op == "StatefulPartitionedCall":
+            node.input[:] = [copies.get(name, name) for name in node.input]
 
 
-def _aliased_variables(graph: TfGraph) -> list[TfNode]:
-    """tf.saved_model.save stores a copy of each variable of Keras 3, while the functions use the original."""
-    assignments = [node for node in graph.nodes.values() if node.op == "AssignVariableOp"]
-    restored = {node.input(0) for node in assignments if graph.behind(node.input(1)).op == "RestoreV2"}
-    originals = {}
-    for node in assignments:
-        copy, read = node.input(0), graph[node.input(1)]
-        if (
-            copy in restored
-            and read.name == f"{copy.node}/Initializer/ReadVariableOp"
-            and read.input(0) not in restored
-        ):
-            originals[read.input(0)] = copy
-    return [
-        replace(node, inputs=tuple(originals.get(tensor, tensor) for tensor in node.inputs))
-        for node in graph.nodes.values()
-        if not originals.keys().isdisjoint(node.inputs)
-    ]
-
-
-def _integer_lookups(graph: TfGraph) -> list[TfNode]:
+def with_integer_tables(graph: TfGraph) -> TfGraph:
     """A lookup in a table that is filled once, from constants, takes those as its inputs."""
     contents: dict[str, list[tuple[TensorRef, ...]]] = defaultdict(list)
     for node in graph.nodes.values():
@@ -48,11 +39,11 @@ def _integer_lookups(graph: TfGraph) -> list[TfNode]:
         if graph[name].op == "HashTableV2" and len(filled) == 1
         if all(_holds_int32(graph.behind(each)) for each in filled[0])
     }
-    return [
+    return graph.with_nodes(
         replace(node, op="IntegerTableFind", inputs=(node.input(1), *tables[table], node.input(2)))
         for node in graph.nodes.values()
         if node.op == "LookupTableFindV2" and (table := graph.behind(node.input(0)).name) in tables
-    ]
+    )
 
 
 def _holds_int32(node: TfNode) -> bool:

@@ -10,7 +10,7 @@ from .content import Content, content_of, head_of, text_content
 from .framework import tensorflow
 from .functions import inlined, with_short_names
 from .lowered import without_invariants
-from .objects import with_captures_bound
+from .objects import use_saved_variables, with_integer_tables
 from .signatures import served_signature
 
 _MESSAGES = {
@@ -37,9 +37,10 @@ def load_graph(path: Path, signature: str | None = None) -> TfGraph:
         served, other_calls = served_signature(meta_graph, path.parent, signature)
     except (LookupError, ValueError) as error:
         raise Error(f"its graph of objects is damaged ({error!r}); copy or download it again") from None
+    use_saved_variables(graph_def, restore_op)
     graph = TfGraph(with_short_names(inlined(graph_def, other_calls)), form, served, restore_op, graph_def)
     graph.major_version = 2
-    return with_captures_bound(graph)
+    return with_integer_tables(graph)
 
 
 def served_graph(path: Path) -> Any:
