@@ -22,21 +22,16 @@ def main(arguments=None):
     parser.add_argument("--max-batch", type=int, default=16)
     args = parser.parse_args(arguments)
 
-    def images(batch, width):
-        return np.random.default_rng(0).random((batch, args.channels, args.height, width), np.float32)
-
     narrowest, usual, widest = args.widths
-    example = images(min(2, args.max_batch), usual)
+    example = np.random.default_rng(0).random((min(2, args.max_batch), args.channels, args.height, usual), np.float32)
     model = lt.read(args.source, example)
     print(model)
     # The width is the recurrent layers' time axis. If the model's code fixes it, the error says where.
     shapes = {"batch": (1, len(example), args.max_batch), "time": (narrowest, usual, widest)}
-    engine = lt.build_engine(model, example, shapes=shapes)
-    for width in (narrowest, widest):
-        print(report := lt.verify(args.source, images(len(example), width), engine=engine))
-        if not report.ok:
-            return 1
-    engine.save(args.plan)
+    print(report := lt.verify(args.source, example, shapes=shapes))  # also at both ends of each range
+    if not report.ok:
+        return 1
+    lt.build_engine(model, example, shapes=shapes).save(args.plan)
     print(f"wrote {args.plan}")
     return 0
 

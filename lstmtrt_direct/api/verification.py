@@ -129,5 +129,5 @@ def _why_unverified(course: Course, stages: Stages, engine: Engine | None) -> st
     if course.source_failed:
         return "the source failed on these inputs"
     if engine is not None and not any(run.runner == "gpu" and run.ran for run in course.network_runs):
-        return "the given engine could not run here"
+        return "the given engine could not run here; leave it out to verify by simulation alone"
     return "rounding alone changes the outputs beyond recognition; give shorter inputs" if stages.is_undecided else ""

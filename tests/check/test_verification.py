@@ -76,7 +76,9 @@ def test_a_given_engine_sets_the_precision_and_the_sizes():
     assert (found["precision"], found["inputs"]) == ("fp16", "random inputs: x (2, 4, 5)")
     assert all(each["ok"] for each in found["comparisons"])
     assert (found["ok"], found["unverified"]) == (
-        (False, "the given engine could not run here") if why_no_gpu() else (True, "")
+        (False, "the given engine could not run here; leave it out to verify by simulation alone")
+        if why_no_gpu()
+        else (True, "")
     )
     with pytest.raises(lt.Error, match="was built in fp16"):
         lt.verify(model, engine=engine, precision="fp32")
