@@ -28,12 +28,12 @@ def emit_graph(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Valu
 
 def _emit_in_loop(net: Network, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
     """A loop cannot hold an RNNv2 layer."""
-    return _Schedule(net, before_emitting(graph), "loop").run(inputs)
+    return _Schedule(net, before_emitting(graph), "loop", in_loop=True).run(inputs)
 
 
 class _Schedule:
-    def __init__(self, net: Network, graph: Graph, strategy: str) -> None:
-        self.net, self.graph, self.strategy = net, graph, strategy
+    def __init__(self, net: Network, graph: Graph, strategy: str, *, in_loop: bool = False) -> None:
+        self.net, self.graph, self.strategy, self.in_loop = net, graph, strategy, in_loop
         self.types = graph.infer(net.sizes)
         net.sizes.place = ""
         if strategy == "rnn_v2":
@@ -66,7 +66,7 @@ class _Schedule:
         net, before, after = self.net, self.hazards.before, self.hazards.after
         if (result := node.outputs[0]) in before:
             inputs = [reindexed(net, inputs[0], [before[result]]), *inputs[1:]]
-        results = _emit_node(net, node, inputs)
+        results = _emit_node(net, node, inputs, self.in_loop)
         return [reindexed(net, results[0], [after[result]])] if result in after else results
 
     def _emit_recurrent(self, nodes: Sequence[Node]) -> None:
@@ -100,11 +100,11 @@ class _Schedule:
                     self.ready.append(reader)
 
 
-def _emit_node(net: Network, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+def _emit_node(net: Network, node: Node, inputs: Sequence[Value], in_loop: bool) -> Sequence[Value]:
     if isinstance(node.op, ops.CellStep):
         return emit_step(net, node.op, inputs)
     if isinstance(node.op, ops.Decode):
         return emit_decode(net, node.op, inputs, _emit_in_loop)
     if isinstance(node.op, ops.Scan):
-        return emit_scan(net, node.op, inputs, _emit_in_loop)
+        return emit_scan(net, node.op, inputs, _emit_in_loop, is_nested=in_loop)
     return net.apply(node.op, *inputs)

@@ -12,10 +12,13 @@ def emit_scan(
     op: ops.Scan,
     inputs: Sequence[Value],
     emit_graph: Callable[[Network, Graph, Sequence[Value]], Sequence[Value]],
+    *,
+    is_nested: bool,
 ) -> list[Value]:
     """A loop that stops takes all its steps and ignores the last ones, unless the build asks for an early exit."""
     initial, sequences, context = op.unpack(inputs)
-    exits = op.stops and net.options.early_exit
+    # An inner loop would waste its steps in each outer one, and TensorRT-RTX 1.5 fails to build some that are counted.
+    exits = op.stops and (net.options.early_exit or is_nested)
     loop = Loop(net, op.steps, counted=not exits)
     states = [_carry(loop, state) for state in initial]
     old = [state.value.cast(given.kind) for state, given in zip(states, initial)]

@@ -97,13 +97,13 @@ def test_any_form_of_scores_gives_the_same_beam(finish, options):
     assert rows(*lt.reference(model)(x, counts)) == [prefix_beams(row[:n], 0, 3)[0][0] for row, n in zip(x, counts)]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("early_exit", [False, True])
-def test_the_inner_loop_of_a_wide_tensorflow_search_runs(early_exit):
+@pytest.mark.parametrize("on", ["simulate", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_the_inner_loop_of_a_wide_tensorflow_search_builds_and_runs(on):
     builder, x = Builder(), drawn(20, 6, 5)[0]
     beams = best_beams(Frames(builder.input("x", "float32", x.shape), None), 4, 12, as_tensorflow=True)
     model = builder.finish([("ids", beams.padded(-1)), ("scores", beams.scores)], source="test")
-    assert_matches(lt.build_engine(model, early_exit=early_exit)(x), lt.reference(model)(x))
+    engine = lt.build_engine(model)
+    assert_matches((engine if on == "gpu" else lt.simulate(model))(x), lt.reference(model)(x))
 
 
 def test_a_class_may_have_no_chance():
