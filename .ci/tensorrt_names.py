@@ -38,7 +38,7 @@ GUARDED = {
         "DynamicShapesKernelSpecializationStrategy",
     },
     "create_context": {"create_execution_context_without_device_memory"},
-    "workspace_bytes": {"device_memory_size"},
+    "workspace_bytes": {"device_memory_size", "device_memory_size_v2"},
     "set_workspace": {"set_device_memory"},
     "has_cumulative": {"add_cumulative", "CumulativeOperation", "CUMULATIVE", "ICumulativeLayer"},
     "create_network": {"EXPLICIT_BATCH"},

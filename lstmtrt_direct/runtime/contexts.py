@@ -20,7 +20,7 @@ class Context:
     def __init__(self, backend: Backend, engine: Any, context: Any) -> None:
         self._backend, self._engine, self._context = backend, engine, context
         self.shapes: NamedShapes | None = None
-        self.workspace_bytes = self.launches = 0
+        self.workspace_bytes, self.launches = backend.workspace_bytes(engine), 0
         self.graph: cuda.Owned | None = None
         self.buffers: dict[str, cuda.DeviceMemory] = {}  # what the graph reads and writes
         self.workspace: cuda.DeviceMemory | None = None
@@ -35,12 +35,11 @@ class Context:
 
     def set_shapes(self, shapes: NamedShapes) -> None:
         # A graph holds the context's state as it was when captured, so it cannot outlive a change of shapes.
-        self.shapes, self.graph, self.launches, self._workspace_address = None, None, 0, None
+        self.shapes, self.graph, self.launches = None, None, 0
         with self._backend.listening():
             for name, shape in shapes:
                 if not self._context.set_input_shape(name, shape):
                     raise self._backend.failure(f"take {name!r} in the shape {shape}")
-            self.workspace_bytes = self._backend.workspace_bytes(self._engine, self._context)
         self.shapes, self._set_at = shapes, time.monotonic()
 
     def shape_of(self, name: str) -> tuple[int, ...]:

@@ -49,6 +49,8 @@ class Executor:
         self.output_names = [name for name in names if name not in self.input_names]
         self.dtypes = {name: backend.dtype_name(self.engine.get_tensor_dtype(name)) for name in names}
         self._is_static = all(size >= 0 for name in self.input_names for size in self.engine.get_tensor_shape(name))
+        self._takes_more_contexts = self._is_static or backend.shares_profiles
+        self._workspace: cuda.DeviceMemory | None = None  # of all its graphs, which run one at a time
         self.contexts: list[Context] = []  # the most recently used comes last
         self._dedicated: dict[NamedShapes, Context] = {}  # their shapes never change, so users' graphs may hold them
         self._seen: set[NamedShapes] = set()
@@ -110,7 +112,7 @@ class Executor:
         cuda.checked(cuda.driver().cuStreamSynchronize(stream))
         has_come_back = self.capturable and shapes in self._seen
         spare = [each for each in self.contexts if each.graph is None and (not has_come_back or not each.launches)]
-        if not spare and (self._spare.left or not self.contexts):
+        if not spare and ((self._spare.left and self._takes_more_contexts) or not self.contexts):
             self._spare.left -= bool(self.contexts)
             spare = [self._create_context()]
         context = (spare or self.contexts)[0]
@@ -122,7 +124,7 @@ class Executor:
             size = math.prod(context.shape_of(name)) * np.dtype(dtype).itemsize
             if name not in context.buffers or context.buffers[name].size < size:
                 context.buffers[name] = cuda.DeviceMemory(size)
-        context.workspace = cuda.DeviceMemory(context.workspace_bytes)
+        context.workspace = self._workspace = self._workspace or cuda.DeviceMemory(context.workspace_bytes)
         addresses = [(name, memory.address) for name, memory in context.buffers.items()]
         context.set_addresses(addresses, context.workspace.address)
         return context
@@ -136,6 +138,11 @@ class Executor:
 
     def _create_context(self) -> Context:
         backend, stored = self._backend, None
+        if self._dedicated and not self._takes_more_contexts:
+            raise Error(
+                f"{backend} gives a dynamic plan one context, and your CUDA graph holds it; "
+                "load the engine again for calls with other shapes"
+            )
         with backend.listening():
             if backend.has_kernel_cache and self._config is None:
                 self._config = backend.create_runtime_config(self.engine, specialises=self._specialises)

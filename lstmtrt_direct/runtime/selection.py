@@ -57,9 +57,7 @@ class Selection:
 
     @cached_property
     def _plain_executor(self) -> Executor:
-        # Launches bound a loop of dynamic length, so kernels for each of its many shapes would only bring stalls.
-        capturable = self._plan.info is None or self._plan.info.capturable
-        return self._load(self._plan.content, capturable=capturable, specialises=capturable)
+        return self._load(self._plan.content, capturable=self._plan.info is None or self._plan.info.capturable)
 
     def _load(self, content: bytes, *, capturable: bool, specialises: bool = True) -> Executor:
         try:

@@ -243,7 +243,7 @@ class Backend:
     def has_kernel_cache(self) -> bool:
         return hasattr(self.trt, "IRuntimeCache")
 
-    # Execution contexts. Their workspace is ours, so that the plans of an engine share one, sized for the call.
+    # Execution contexts. Their workspace is ours, so that the plans of an engine share one.
 
     def create_runtime_config(self, engine: Any, *, specialises: bool) -> Any:
         """RTX's notes ask for REQUIRE_USER_ALLOCATION under capture, but with it every enqueue of 1.5 fails."""
@@ -262,11 +262,14 @@ class Backend:
             return engine.create_execution_context(self.trt.ExecutionContextAllocationStrategy.USER_MANAGED)
         return engine.create_execution_context_without_device_memory()
 
-    def workspace_bytes(self, engine: Any, context: Any) -> int:
-        """For the shapes that are set, or in older releases, for the largest."""
-        if hasattr(context, "update_device_memory_size_for_shapes"):
-            return int(context.update_device_memory_size_for_shapes())
-        return int(engine.device_memory_size)
+    def workspace_bytes(self, engine: Any) -> int:
+        """For the largest shapes. RTX 1.5 has crashed after a hundred or so shapes when it was asked about each."""
+        return int(engine.device_memory_size_v2 if self.shares_profiles else engine.device_memory_size)
+
+    @property
+    def shares_profiles(self) -> bool:
+        """Before TensorRT 10, a plan with one optimisation profile can have only one context."""
+        return hasattr(self.trt.ICudaEngine, "device_memory_size_v2")
 
     def set_workspace(self, context: Any, address: int, size: int) -> None:
         if hasattr(context, "set_device_memory"):

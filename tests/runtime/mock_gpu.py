@@ -222,6 +222,8 @@ class Guarded:
 class Engine:
     """It is its own runtime config and kernel cache too."""
 
+    device_memory_size = device_memory_size_v2 = 1000
+
     def __init__(self, driver, spec):
         self.driver, self.spec, self.builder = driver, spec, spec.backend.create_builder()
         self.net = spec.define(self.builder)
@@ -274,9 +276,6 @@ class Context:
     def get_tensor_shape(self, name):
         zeros = {each: np.zeros(shape, self._dtype(each)) for each, shape in self.shapes.items()}
         return self.shapes[name] if name in zeros else self.engine.simulator.run(zeros)[name].shape
-
-    def update_device_memory_size_for_shapes(self):
-        return 64 + sum(int(np.prod(shape)) for shape in self.shapes.values())
 
     def set_device_memory(self, address, size):
         self.workspace = address, size

@@ -58,6 +58,8 @@ def test_a_graph_follows_the_batch(device):
 
 
 def test_batch_sizes_that_alternate_keep_their_graphs(device):
+    if not load_backend().shares_profiles:
+        pytest.skip("this TensorRT gives a dynamic plan one context")
     model = stack_model()
     engine, graphs = loop_engine(model, shapes={"batch": (1, 2, 9), "time": 6}), []
     for seed, batch in enumerate([2, 5, 9] * 5):
@@ -65,6 +67,16 @@ def test_batch_sizes_that_alternate_keep_their_graphs(device):
         assert_matches(engine(x), lt.reference(model)(x))
         graphs.append(engine._session().selection.main.executors[0].contexts[-1].graph)
     assert None not in graphs[-6:]
+
+
+def test_a_dynamic_plan_has_one_context_before_tensorrt_10(mock, monkeypatch):
+    model = stack_model()
+    monkeypatch.setattr(type(load_backend()), "shares_profiles", False)
+    engine = loop_engine(model, shapes={"batch": (1, 2, 9), "time": 6})
+    for seed, batch in enumerate([2, 2, 5, 5, 2, 5]):
+        x = draw(batch, 6, 5, seed=seed)
+        assert_matches(engine(x), lt.reference(model)(x))
+    assert len(engine._session().selection.main.executors[0].contexts) == 1
 
 
 @pytest.mark.parametrize(("batch", "captures_on_rtx"), [(2, 1), ((1, 2, 3), 3)])
