@@ -90,6 +90,12 @@ def _flip(x: Value, axis: Axes = None) -> Value:
     return x
 
 
+def _roll(x: Value, shift: Any, axis: int | Sequence[int]) -> Value:
+    for steps, along in np.broadcast(np.array(_sizes(shift), object), axes_of(x, axis)):
+        x = arrays.roll(x, steps, int(along))
+    return x
+
+
 def _broadcast_to(x: Value, shape: Sequence[Any]) -> Value:
     """Keras writes None for an axis that stays as it is."""
     own = [*[1] * (len(shape) - x.rank), *x.shape]
@@ -192,7 +198,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "argmin": lambda x, axis, *, keepdims=False: arrays.argmin(x, axis, keepdims),
     "sort": lambda x, axis=-1: arrays.sort(x, axis),
     "argsort": lambda x, axis=-1, kind=None: arrays.argsort(x, axis),
-    "roll": lambda x, shift, axis: arrays.roll(x, *_sizes(shift), axis),
+    "roll": _roll,
     "moveaxis": lambda x, source, destination: x.move(source, destination),
     "sum": _reduction("sum"),
     "mean": _reduction("mean", "float"),

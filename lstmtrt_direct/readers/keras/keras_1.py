@@ -143,7 +143,7 @@ def _as_graph(model: dict[str, Any]) -> dict[str, Any]:
 def _members(branch: Any) -> Iterator[dict[str, Any]]:
     match branch:
         case {"class_name": "Sequential", "config": [_, *_] as layers} if all(map(_is_layer, layers)):
-            return iter(layers)
+            return iter(list[dict[str, Any]](layers))
     raise Unsupported("a Merge at the start of a Sequential takes something other than Sequentials")
 
 

@@ -21,7 +21,12 @@ EXPRESSIONS = [
     lambda x: (x.reshape(x.shape[0], -1), np.expand_dims(x, (1, -1)), np.squeeze(x[:, :1], 1), np.tile(x, 2)),
     lambda x: (np.concatenate([x, np.ones_like(x)], axis=-1), np.stack([x, -x], 1), np.repeat(x, 2, axis=1)),
     lambda x: (*np.split(x, 2, -1), *np.split(x, [1, 4], axis=2), x.sum(1) / x.shape[1], np.prod(x, -1), x // 0.7),
-    lambda x: (x.cumsum(1), np.einsum("btd,de->bte", x, MATRIX), np.tensordot(x, MATRIX, 1), np.roll(x, 2, 1)),
+    lambda x: (
+        x.cumsum(1),
+        np.einsum("btd,de->bte", x, MATRIX),
+        np.tensordot(x, MATRIX, 1),
+        np.roll(x, (2, -1), (1, 2)),
+    ),
     lambda x: (np.pad(x, ((0, 0), (2, 0), (1, 1)), "reflect"), np.pad(x, 1, constant_values=2), np.moveaxis(x, 0, -1)),
     lambda x: (np.take(x[0, 0], x.argmin(-1) - 2), np.take_along_axis(x, np.argsort(-x)[..., :2], -1), np.sort(x, 1)),
     lambda x: (np.convolve(x[0, 0], MATRIX[:4, 0], "same"), np.apply_along_axis(np.correlate, 1, x, MATRIX[0], "full")),

@@ -50,7 +50,7 @@ class IntegerLookup(Simple):
         has_mask_index = self.mask_token is not None and self.output_mode == "int"
         first = has_mask_index + self.num_oov_indices
         if self.invert:
-            listed = [*[self.mask_token] * has_mask_index, *[self.oov_token] * self.num_oov_indices, *tokens]
+            listed: list[Any] = [*[self.mask_token] * has_mask_index, *[self.oov_token] * self.num_oov_indices, *tokens]
             table = x.builder.constant(stored(listed))
             is_listed = (x > -1) & (x < len(listed))
             return compose.where(is_listed, table.take(arrays.clip(x, 0, len(listed) - 1)), self.oov_token or 0)

@@ -29,7 +29,7 @@ class Augmentation(Simple):
 @translates("Preprocessing", "Resizing")
 class Resizing(Simple):
     height: PositiveInt
-    width_: PositiveInt = Field(alias="width")
+    columns: PositiveInt = Field(alias="width")  # a layer has a method of that name
     interpolation: Literal["bilinear", "nearest"] = "bilinear"
     data_format: Literal["channels_last"] = "channels_last"
     crop_to_aspect_ratio: Literal[False] = False
@@ -41,7 +41,7 @@ class Resizing(Simple):
     def compute(self, x: Value, context: Context) -> Value:
         expect_rank(x, 4)
         op = "ResizeBilinear" if self.interpolation == "bilinear" else "ResizeNearestNeighbor"
-        size = x.builder.constant([self.height, self.width_])
+        size = x.builder.constant([self.height, self.columns])
         return translate_node(op, {"half_pixel_centers": {"b": True}}, [x.cast("float"), size])[0]
 
 
@@ -75,7 +75,6 @@ class MelSpectrogram(Simple):
     def _filters(self) -> NDArray:
         """Triangles that are evenly spaced on HTK's mel scale. None takes the first bin."""
         bins = np.log1p(np.linspace(0, self.sampling_rate / 2, self.fft_length // 2 + 1) / 700)
-        edges, step = np.linspace(
-            *np.log1p(np.array([self.min_freq, self.max_freq]) / 700), self.num_mel_bins + 2, retstep=True
-        )
-        return np.maximum(1 - np.abs(bins[:, None] - edges[1:-1]) / step, 0) * (bins[:, None] > 0)
+        low, high = np.log1p(self.min_freq / 700), np.log1p(self.max_freq / 700)
+        edges, step = np.linspace(low, high, self.num_mel_bins + 2, retstep=True)
+        return np.where(bins[:, None] > 0, np.maximum(1 - np.abs(bins[:, None] - edges[1:-1]) / step, 0), 0)

@@ -60,7 +60,8 @@ def _tf_frame(
 def _tf_mfccs(x: Value) -> Value:
     """A DCT of type II, scaled as in HTK."""
     bins = x.builder.sizes.fix(x.shape[-1], "it is the number of mel bins")
-    return x @ (np.sqrt(2 / bins) * np.cos(np.pi * np.outer(np.arange(bins) + 0.5, np.arange(bins)) / bins))
+    basis: NDArray = np.sqrt(2 / bins) * np.cos(np.pi * np.outer(np.arange(bins) + 0.5, np.arange(bins)) / bins)
+    return x @ basis
 
 
 TENSORFLOW: dict[str, Callable[..., Any]] = {

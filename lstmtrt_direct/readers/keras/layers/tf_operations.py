@@ -59,6 +59,11 @@ def _gather(
     return shared.gather(table, positions, batch_axes if axis is None else table.axis(axis), batch_axes)
 
 
+def _gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Value:
+    table, positions = arrays.values(params, indices)
+    return shared.gather_nd(table, positions, batch_dims)
+
+
 def _one_hot(x: Value, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1, dtype: Any = None) -> Any:
     """The type is float32, unless one is given or the values show another."""
     encoded = shared.one_hot(x.cast("int"), depth, axis, on_value, off_value)
@@ -82,7 +87,7 @@ def _top_k(x: Value, k: int = 1, sorted: bool = True, index_type: Any = None) ->
 _OWN: dict[str, Callable[..., Any]] = {
     **signal.TENSORFLOW,
     "gather": _gather,
-    "gather_nd": lambda params, indices, batch_dims=0: shared.gather_nd(*arrays.values(params, indices), batch_dims),
+    "gather_nd": _gather_nd,
     "one_hot": _one_hot,
     "sequence_mask": _sequence_mask,
     "top_k": _top_k,

@@ -107,7 +107,7 @@ class Describer:
             kind = "RNN"
         if getattr(layer, "_could_use_gpu_kernel", False):  # tf.keras then heeds no later change of the activations
             return {"config": settings | {"activation": "tanh", "recurrent_activation": "sigmoid"}}
-        if hasattr(layer, "cell") and (getattr(layer, "_num_constants", 0) or len(flattened(layer.input_spec)) > 1):
+        if hasattr(layer, "cell") and (getattr(layer, "_num_constants", None) or len(flattened(layer.input_spec)) > 1):
             return _UNKNOWN  # tf.keras passes constants and further sequences just as it passes an initial state
         if kind == "RNN" or (kind in ("LSTM", "GRU", "SimpleRNN") and not self._is_plain(layer.cell)):
             over_time = {name: getattr(layer, name) for name in _OVER_TIME if hasattr(layer, name)}

@@ -65,7 +65,7 @@ class TracedModel(Network):
     @classmethod
     def of(cls, model: Any, call: LiveCall, describer: "Describer") -> "TracedModel":
         saved = Saved(kind=type(model).__name__, name=model.name)
-        inputs = [InputLayer(saved=each) for each in call.inputs]
+        inputs: list[Layer] = [InputLayer(saved=each) for each in call.inputs]
         return cls.model_construct(saved=saved, layers=inputs, source=model, call=call, describer=describer)
 
     def inputs(self) -> list[tuple[str, Layer | None]]:

@@ -16,7 +16,7 @@ from ..layers import Refused
 _WEIGHTED = re.compile(r"layer_with_weights-(\d+)")
 
 
-def load(model: Layer, prefix: Path, names: Mapping[str, str] | None, what: str) -> None:
+def load(model: Layer, prefix: Path, names: Mapping[str, Any] | None, what: str) -> None:
     """`names` are the layers' by their paths from "root". Without them, layers are taken in order."""
     with ExitStack() as cleanup:
         try:

@@ -48,7 +48,7 @@ def inlined(graph_def: Any, without: Collection[str] = ()) -> Sequence[Any]:
 
 def with_short_names(nodes: Sequence[Any]) -> list[Any]:
     """Without the scopes of the calls that were written out, where that leaves a name of its own."""
-    taken, short = {node.name for node in nodes}, {}
+    taken, short = {node.name for node in nodes}, dict[str, str]()
     for node in nodes:
         if (name := _CALL_SCOPE.sub("", node.name)) not in taken:
             taken.add(short.setdefault(node.name, name))

@@ -11,6 +11,7 @@ from ..graph import Signature, TensorRef
 from .checkpoint import Checkpoint
 
 _DEFAULT_SIGNATURE, _DEFAULT_FUNCTION = "serving_default", "__call__"
+Ends = Mapping[str, tuple[str, int]]  # by their keys, the names and types of tensors
 
 
 def served_signature(meta_graph: Any, folder: Path, name: str | None) -> tuple[Signature, set[str]]:
@@ -23,6 +24,8 @@ def served_signature(meta_graph: Any, folder: Path, name: str | None) -> tuple[S
     offered = signatures or functions
     defaults = [key for key in offered if key in (_DEFAULT_SIGNATURE, _DEFAULT_FUNCTION) or len(offered) == 1]
     chosen = name or next(iter(defaults), None)
+    inputs: Ends
+    outputs: Ends
     if chosen in signatures:
         inputs, outputs = (
             {key: (side[key].name, side[key].dtype) for key in sorted(side, key=_in_counting_order)}
@@ -43,9 +46,6 @@ def served_signature(meta_graph: Any, folder: Path, name: str | None) -> tuple[S
     served = _named(meta_graph.graph_def, inputs, outputs)
     read = {TensorRef.parse(name.removeprefix("^")).node for node in meta_graph.graph_def.node for name in node.input}
     return served, others - read
-
-
-Ends = Mapping[str, tuple[str, int]]  # by their keys, the names and types of tensors
 
 
 def _named(graph_def: Any, inputs: Ends, outputs: Ends) -> Signature:
@@ -91,7 +91,7 @@ def _called(meta_graph: Any, folder: Path, name: str, traces: list[str]) -> tupl
             f"{name} was traced for {len(traces)} kinds of input; save the one you want with signatures=..."
         )
     trace, function = objects.concrete_functions[traces[0]], _definition(graph_def, traces[0])
-    inputs = {}
+    inputs: dict[str, tuple[str, int]] = {}
     for key, spec in _specs(trace.canonicalized_input_signature, "input"):
         node = graph_def.node.add(name=f"{name}/input_{len(inputs)}", op="Placeholder")
         node.attr["dtype"].type = spec.dtype
