@@ -127,7 +127,7 @@ def test_half_tensors_stay_half(builds, device):
 @pytest.mark.parametrize("device", ["cpu"])
 def test_sizes_outside_the_engine_get_another(builds, device):
     module = randomized(nn.RNN(3, 4))
-    fast = lt.accelerate(module, shapes={"batch": 2, "time": (1, 4, 8)}, precision="tf32")
+    fast = lt.accelerate(module, shapes={"batch": 2, "time": (1, 4, 8)})
     for time, batch in [(5, 2), (8, 2), (9, 70), (5, 2)]:
         compare(fast, module, device, floats(time, batch, 3))
     assert [options["shapes"] for options in builds] == [

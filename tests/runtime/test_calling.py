@@ -83,7 +83,7 @@ def test_without_a_gpu_an_engine_saves_and_points_to_simulate(tmp_path):
 
 def test_side_files_of_another_build_are_never_used(tmp_path):
     path = tmp_path / "model.plan"
-    lt.build_engine(stack_model(), shapes={"batch": 1, "time": (1, 2, 4)}).save(path)
+    lt.build_engine(stack_model(), shapes={"batch": 1, "time": (1, 2, 4)}, strategy="loop").save(path)
     info, buckets = (tmp_path / "model.plan.json").read_bytes(), tmp_path / "model.plan.buckets"
     buckets.write_bytes(buckets.read_bytes()[:-1])
     with pytest.raises(lt.Error, match=r"model\.plan\.buckets: it is damaged"):

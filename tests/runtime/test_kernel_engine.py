@@ -233,3 +233,27 @@ def test_an_engine_in_a_cycle_waits_for_its_last_call_before_it_frees_anything(m
     gc.collect()
     releases = [name for name, *_ in mock.log if name.endswith(("Synchronize", "EventDestroy", "Free"))]
     assert releases[0] == "cuEventSynchronize" and {"cuEventDestroy", "cuMemFree"} <= set(releases)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("strategy", ["auto", "loop"])
+def test_hundreds_of_shapes(strategy):
+    """TensorRT-RTX keeps something for each shape, and has crashed on it."""
+    torch = pytest.importorskip("torch")
+
+    class Crnn(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolve, self.lstm = torch.nn.Conv1d(40, 64, 3, padding=1), torch.nn.LSTM(64, 160)
+
+        def forward(self, x):
+            return self.lstm(self.convolve(x).relu().permute(2, 0, 1))[0]
+
+    module, rng = Crnn().requires_grad_(False), np.random.default_rng(0)
+    engine = lt.build_engine(lt.read(module, (torch.randn(2, 40, 9),)), strategy=strategy)
+    engine.warm_up()
+    for call in range(300):
+        x = draw(rng.integers(1, 17), 40, rng.integers(10, 200), seed=call)
+        y = engine(x)
+        if call % 20 == 0:
+            assert_matches(y, module(torch.from_numpy(x)).numpy())
