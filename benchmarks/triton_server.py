@@ -47,6 +47,8 @@ def serving(repository, patience=120):
             if not _becomes_ready(server, f"127.0.0.1:{port}", time.monotonic() + patience):
                 raise RuntimeError(f"Triton did not start:\n{_without_tables(Path(log.name).read_text())}")
             yield f"127.0.0.1:{port}"
+            if (at := (said := Path(log.name).read_text()).find("Traceback")) >= 0:
+                raise RuntimeError(f"Triton logged an exception:\n{said[at : at + 1000]}")
         finally:
             server.terminate()
             try:

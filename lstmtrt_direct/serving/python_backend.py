@@ -1,5 +1,6 @@
 """What runs inside Triton's Python backend. Exported repositories import `PythonModel`, so it must stay here."""
 
+import ctypes
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -13,6 +14,7 @@ from .._errors import Error
 from ..runtime.engine import Engine
 from ..runtime.runner import HostRunner
 from ..runtime.signature import Signature
+from ..schema.base import NDArray
 from ..system import cuda
 from .batching import Batcher, Request, SequenceBatcher
 
@@ -59,9 +61,15 @@ class PythonModel:
     def _response(self, request: Request) -> Any:
         triton, answer = self._triton, request.answer
         if isinstance(answer, list):
-            tensors = [triton.Tensor.from_dlpack(name, y.__dlpack__()) for name, y in zip(self._outputs, answer)]
-            return triton.InferenceResponse(tensors)
+            return triton.InferenceResponse(list(map(self._tensor, self._outputs, answer)))
         return triton.InferenceResponse([], triton.TritonError(str(answer), triton.TritonError.INVALID_ARG))
+
+    def _tensor(self, name: str, array: NDArray) -> Any:
+        """Triton takes the array over, but marks the capsule in a way at which NumPy's destructor logs a traceback."""
+        capsule = array.__dlpack__()
+        tensor = self._triton.Tensor.from_dlpack(name, capsule)
+        ctypes.pythonapi.PyCapsule_SetDestructor(ctypes.py_object(capsule), None)
+        return tensor
 
 
 class _Capsule:
