@@ -96,7 +96,8 @@ def with_state(dispatch: Dispatcher, module: Any, run: Callable[[], Named]) -> t
 
 def _would_be_folded(value: Value) -> bool:
     op, resolve = op_of(value), value.builder.sizes.resolve
-    return not value.inputs and bool(size_names(op)) and not size_names(map_dims(op, resolve))
+    is_constant = all(each.array is not None for each in value.inputs)
+    return is_constant and bool(size_names(op)) and not size_names(map_dims(op, resolve))
 
 
 def _shown(path: str) -> str:

@@ -132,5 +132,14 @@ def test_a_write_along_an_axis_that_is_fixed_later_is_not_taken_for_state():
 
 
 @pytest.mark.filterwarnings("ignore::lstmtrt_direct.AssumptionWarning")
+def test_zeros_whose_axis_is_fixed_later_are_not_taken_for_state():
+    def forward(x):
+        zeros = torch.ones_like(asserts(x))
+        return (zeros * 2 + x) * math.log(x.numel())
+
+    check(Function(forward), *CALLS[:2])
+
+
+@pytest.mark.filterwarnings("ignore::lstmtrt_direct.AssumptionWarning")
 def test_an_axis_that_is_fixed_after_a_guard_is_not_taken_for_state():
     check(Function(lambda x: asserts(x * torch.arange(x.size(1))[:, None]) / math.log(x.size(1))), *CALLS[:2])
