@@ -16,18 +16,30 @@ _ARITHMETIC = (
 
 
 def found_at(frame: FrameType, find: Callable[[ast.FunctionDef], Iterable[tuple[int, T]]]) -> T | None:
-    """What `find` gives for the frame's line, when it is shown each function of the frame's file."""
-    found: dict[int, T] = _by_line("".join(linecache.getlines(frame.f_code.co_filename)), find)
+    """What `find` gives for the frame's line, when it is shown the frame's function."""
+    code = frame.f_code
+    found: dict[int, T] = _by_line(
+        "".join(linecache.getlines(code.co_filename)), code.co_name, code.co_firstlineno, find
+    )
     return found.get(frame.f_lineno)
 
 
-@lru_cache(64)
-def _by_line(source: str, find: Callable[[ast.FunctionDef], Iterable[tuple[int, Any]]]) -> dict[int, Any]:
+@lru_cache(256)
+def _by_line(
+    source: str, name: str, line: int, find: Callable[[ast.FunctionDef], Iterable[tuple[int, Any]]]
+) -> dict[int, Any]:
+    function = _functions(source).get((name, line))
+    return dict(find(function)) if function else {}
+
+
+@lru_cache(16)
+def _functions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """By name and first line, so that a file which has changed since it was imported is seldom taken for the code."""
     try:
         functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
-    except SyntaxError:  # the file has changed since it was imported, or is a notebook's cell
+    except SyntaxError:  # a notebook's cell may hold magics
         return {}
-    return dict(pair for function in functions for pair in find(function))
+    return {(each.name, min(node.lineno for node in (each, *each.decorator_list))): each for each in functions}
 
 
 def resolved(dotted: str, frame: FrameType) -> Any:

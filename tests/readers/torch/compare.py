@@ -10,6 +10,7 @@ import lstmtrt_direct as lt
 from tests.support import as_tuple, assert_matches, make_runner
 
 torch = pytest.importorskip("torch")
+IS_OLDEST = torch.__version__ < "2.7"  # whose tracer and exporter record less
 
 
 class Function(torch.nn.Module):

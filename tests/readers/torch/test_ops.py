@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.readers.torch.compare import Function, check, floats, randomized, torch
+from tests.readers.torch.compare import IS_OLDEST, Function, check, floats, randomized, torch
 from tests.support import RUNNERS
 
 nn, F = torch.nn, torch.nn.functional
@@ -327,4 +327,5 @@ PINNED = {
 @pytest.mark.parametrize(("make", "name"), CASES)
 def test_recorded(make, name, front_end):
     module, first, second = make(name)
-    check(module, first, *([] if name in PINNED[front_end] else [second]), front_end=front_end)
+    pinned = name in PINNED[front_end] or (IS_OLDEST and (name, front_end) == ("shape arithmetic", "export"))
+    check(module, first, *([] if pinned else [second]), front_end=front_end)

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 
 import lstmtrt_direct as lt
-from tests.readers.torch.compare import FRONT_ENDS, Function, check, converted, floats, randomized, run_torch, torch
+from tests.readers.torch.compare import (
+    FRONT_ENDS,
+    IS_OLDEST,
+    Function,
+    check,
+    converted,
+    floats,
+    randomized,
+    run_torch,
+    torch,
+)
 from tests.support import ROOT, RUNNERS, assert_matches, load_io, make_runner
 
 nn, F = torch.nn, torch.nn.functional
@@ -80,6 +90,8 @@ MODELS = {
 def test_whole_models(name, front_end):
     kind, first, second = MODELS[name]
     module = randomized(kind())
+    if IS_OLDEST and (front_end, name) == ("trace", "text"):
+        pytest.skip("this tracer takes no size as a pooling window")
     if front_end == "trace":
         module = Function(lambda inner, x: tuple(torch.utils._pytree.tree_leaves(inner(x))), module).eval()
     # An export may pin the time axis of a recurrent layer, and a trace writes the pooling window as a number.

@@ -3,7 +3,7 @@
 import pytest
 
 import lstmtrt_direct as lt
-from tests.readers.torch.compare import Function, check, floats, read, torch
+from tests.readers.torch.compare import IS_OLDEST, Function, check, floats, read, torch
 
 F = torch.nn.functional
 CALLS = [(floats(3, 7, 6),), (floats(2, 10, 6),)]
@@ -111,7 +111,7 @@ def test_live(name, on):
     check(Function(FUNCTIONS[name]), *CALLS, on=on)
 
 
-@pytest.mark.parametrize("front_end", ["trace", "export"])
+@pytest.mark.parametrize("front_end", ["trace"] if IS_OLDEST else ["trace", "export"])
 @pytest.mark.parametrize("name", ["stft"])
 def test_recorded(name, front_end):
     check(Function(FUNCTIONS[name]), CALLS[0], front_end=front_end)

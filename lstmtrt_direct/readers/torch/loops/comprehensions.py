@@ -32,10 +32,11 @@ def comprehensions(function: ast.FunctionDef) -> Iterator[tuple[int, Comprehensi
     nodes = list(ast.walk(function))
     callers = {node.args[0]: node.func for node in nodes if isinstance(node, ast.Call) and _takes_an_axis(node)}
     loops = [node.iter for node in nodes if isinstance(node, ast.comprehension | ast.For)]
+    shared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     uses: dict[ast.AST, ast.AST] = {}
     for node in nodes:
         match node:
-            case ast.Assign(targets=[ast.Name(id=name) as target], value=ast.ListComp() as value):
+            case ast.Assign(targets=[ast.Name(id=name) as target], value=ast.ListComp() as value) if name not in shared:
                 uses[value] = _only_use(function, name, target, node) or value
     for node in nodes:
         if isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs:
