@@ -46,7 +46,7 @@ def axes_of(x: Value, axis: Axes) -> list[int]:
     return list(range(x.rank)) if axis is None else [x.axis(each) for each in np.ravel(axis).tolist()]
 
 
-def _sizes(shape: Any) -> list[Dim]:
+def sizes_of(shape: Any) -> list[Dim]:
     sizes = list(shape) if isinstance(shape, Sequence | np.ndarray) else [shape]
     if not all(isinstance(size, int | np.integer | Symbolic) for size in sizes):
         raise Unsupported(f"the sizes {sizes} depend on a tensor's entries, or are not integers")
@@ -67,6 +67,30 @@ def _reduction(function: ReduceName, kind: Kind | None = None) -> Callable[..., 
 def _variance(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Value:
     centred = x - x.reduce("mean", axes_of(x, axis), keep=True)
     return (centred * centred).reduce("mean", axes_of(x, axis), keepdims)
+
+
+def _norm(x: Value, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Value:
+    axes = axes_of(x, axis)
+    if ord not in (None, "euclidean") and (ord not in (1, 2) or len(axes) > 1):
+        raise Unsupported(f"ord is {ord!r} over {len(axes)} axes; the norms 1 and 2 of vectors are translated")
+    sums = (x.unary("abs") if ord == 1 else x * x).cast("float").reduce("sum", axes, keepdims)
+    return sums if ord == 1 else sums.unary("sqrt")
+
+
+def _diff(x: Value, n: int = 1, axis: int = -1) -> Value:
+    for _ in range(n):
+        x = x.slice(axis, 1) - x.slice(axis, 0, -1)
+    return x
+
+
+def _triangle(x: Value, is_kept: Callable[[Value], Value]) -> Value:
+    return compose.where(is_kept(arrays.diagonals(x.builder, *x.shape[-2:])), x, x.builder.operand(0, x.kind))
+
+
+def _round(x: Value, decimals: int = 0) -> Value:
+    if decimals:
+        raise Unsupported(f"decimals is {decimals}; scale the tensor, and round it to whole numbers")
+    return arrays.ELEMENTWISE["round"](x)
 
 
 def _expand_dims(x: Value, axis: int | Sequence[int]) -> Value:
@@ -91,7 +115,7 @@ def _flip(x: Value, axis: Axes = None) -> Value:
 
 
 def _roll(x: Value, shift: Any, axis: int | Sequence[int]) -> Value:
-    for steps, along in np.broadcast(np.array(_sizes(shift), object), axes_of(x, axis)):
+    for steps, along in np.broadcast(np.array(sizes_of(shift), object), axes_of(x, axis)):
         x = arrays.roll(x, steps, int(along))
     return x
 
@@ -99,13 +123,13 @@ def _roll(x: Value, shift: Any, axis: int | Sequence[int]) -> Value:
 def _broadcast_to(x: Value, shape: Sequence[Any]) -> Value:
     """Keras writes None for an axis that stays as it is."""
     own = [*[1] * (len(shape) - x.rank), *x.shape]
-    return x.broadcast(*_sizes([size if wanted is None else wanted for size, wanted in zip(own, shape, strict=True)]))
+    return x.broadcast(*sizes_of([size if wanted is None else wanted for size, wanted in zip(own, shape, strict=True)]))
 
 
 def _split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Value]:
     length = x.shape[x.axis(axis)]
     if not isinstance(indices_or_sections, int):
-        edges = [None, *_sizes(indices_or_sections), None]
+        edges = [None, *sizes_of(indices_or_sections), None]
         return [x.slice(axis, start, stop) for start, stop in itertools.pairwise(edges)]
     if indices_or_sections < 1 or dims.fixed(length) % indices_or_sections:
         raise Error(f"an axis of size {length} does not split into {indices_or_sections} equal parts")
@@ -209,8 +233,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "all": _reduction("min", "bool"),
     "var": _variance,
     "std": lambda x, axis=None, *, keepdims=False: _variance(x, axis, keepdims=keepdims).unary("sqrt"),
+    "norm": _norm,
+    "count_nonzero": lambda x, axis=None, *, keepdims=False: (~x.equal(0)).reduce("sum", axes_of(x, axis), keepdims),
+    "diff": _diff,
+    "round": _round,
+    "tril": lambda x, k=0: _triangle(x, lambda offsets: offsets <= k),
+    "triu": lambda x, k=0: _triangle(x, lambda offsets: offsets >= k),
+    "unstack": lambda x, axis=0, num=None: [x.index(axis, at) for at in range(dims.fixed(x.shape[x.axis(axis)]))],
     "argmax": lambda x, axis, *, keepdims=False: x.argmax(axis, keepdims),
-    "reshape": lambda x, newshape: x.reshape(*_sizes(newshape)),
+    "reshape": lambda x, newshape: x.reshape(*sizes_of(newshape)),
     "transpose": lambda x, axes=None: x.transpose(*(range(x.rank)[::-1] if axes is None else axes)),
     "swapaxes": lambda x, axis1, axis2: x.swap(axis1, axis2),
     "expand_dims": _expand_dims,
@@ -219,8 +250,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "stack": lambda xs, axis=0: compose.stack(values(*xs), axis),
     "split": _split,
     "flip": _flip,
-    "tile": lambda x, repeats: arrays.tile(x, _sizes(repeats)),
-    "repeat": lambda x, repeats, axis: compose.repeat(x, axis, *_sizes(repeats)),
+    "tile": lambda x, repeats: arrays.tile(x, sizes_of(repeats)),
+    "repeat": lambda x, repeats, axis: compose.repeat(x, axis, *sizes_of(repeats)),
     "broadcast_to": _broadcast_to,
     "ones_like": _filled_like(1),
     "zeros_like": _filled_like(0),

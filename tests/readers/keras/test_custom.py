@@ -27,6 +27,8 @@ EXPRESSIONS = [
         np.tensordot(x, MATRIX, 1),
         np.roll(x, (2, -1), (1, 2)),
     ),
+    lambda x: (np.linalg.norm(x, 1, -1), np.linalg.norm(x), np.diff(x, 2, 1), np.tril(x, 1), np.triu(x), np.round(x)),
+    lambda x: (np.count_nonzero(x > 0, 1), np.linalg.norm(x, axis=(1, 2), keepdims=True)),
     lambda x: (np.pad(x, ((0, 0), (2, 0), (1, 1)), "reflect"), np.pad(x, 1, constant_values=2), np.moveaxis(x, 0, -1)),
     lambda x: (np.take(x[0, 0], x.argmin(-1) - 2), np.take_along_axis(x, np.argsort(-x)[..., :2], -1), np.sort(x, 1)),
     lambda x: (np.convolve(x[0, 0], MATRIX[:4, 0], "same"), np.apply_along_axis(np.correlate, 1, x, MATRIX[0], "full")),

@@ -112,7 +112,7 @@ def test_weights_with_the_code_of_their_model(tmp_path):
 def calls_of_tensorflow(keras):
     wave, ids, lengths = keras.Input((40,)), keras.Input((6,), dtype="int32"), keras.Input((), dtype="int32")
     bins, plain = tf.signal.stft(wave, 9, 4, pad_end=True), tf.signal.stft(wave, 8, 4, window_fn=None)
-    frames = tf.signal.frame(wave, 8, 6)
+    frames, batch = tf.signal.frame(wave, 8, 6), tf.shape(wave)[0]
     outputs = [
         tf.signal.mfccs_from_log_mel_spectrograms(tf.abs(bins)),
         tf.signal.inverse_stft(plain * tf.cast(tf.abs(plain), tf.complex64), 8, 4),
@@ -125,6 +125,13 @@ def calls_of_tensorflow(keras):
         tf.pad(frames, [[0, 0], [2, 1], [0, 1]], "REFLECT"),
         tf.cumsum(frames, 1, exclusive=True),
         *tf.math.top_k(frames, 2),
+        tf.zeros((batch, 2)) + tf.ones((batch, 1)) + tf.fill([batch, 2], 0.5) / tf.cast(batch, "float32"),
+        tf.gather_nd(frames, tf.stack([tf.range(batch), lengths], 1)),
+        tf.range(1, batch + 2),
+        tf.reverse_sequence(tf.slice(frames, [0, 0, 2], [-1, 6, -1]), lengths, 1, 0),
+        tf.add_n([tf.linalg.band_part(frames, 1, 0), tf.nn.bias_add(frames, tf.ones(8))]),
+        tf.math.divide_no_nan(tf.norm(frames, axis=-1), tf.cast(ids, "float32")),
+        tf.math.count_nonzero(ids, 1),
         tf.tensordot(frames, tf.constant(zoo.floats(8, 3)), 1),
     ]
     return keras.Model([wave, ids, lengths], outputs)
@@ -145,6 +152,9 @@ def calls_of_keras_ops(keras):
         ops.pad(frames, [[0, 0], [2, 1], [0, 1]], constant_values=2.0),
         ops.cumsum(frames, 1),
         *ops.top_k(frames, 2),
+        ops.gelu(frames) + ops.elu(frames, 0.5) + ops.leaky_relu(ops.stop_gradient(frames)),
+        ops.normalize(frames) + ops.normalize(frames, 1, 1),
+        *ops.unstack(ops.round(frames[:, :2] * 3) % 2, axis=1),
         ops.einsum("btd,bsd->bts", frames, frames),
     ]
     return keras.Model([wave, ids, lengths], outputs)
@@ -156,6 +166,16 @@ def test_operations_in_a_file(keras, tmp_path):
     model.save(str(path))
     xs = [zoo.floats(2, 40), np.array([[0, 6, 2, 2, 1, 5]] * 2, "int32"), np.array([5, 2], "int32")]
     assert_matches(lt.reference(lt.read(path))(*xs), [np.asarray(y) for y in model(xs)])
+
+
+def test_the_einsum_of_tf_keras_is_read_live_only(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    x = keras.Input((None, 5))
+    model = keras.Model(x, tf.einsum("btd,bsd->bts", x, x))
+    assert_matches(lt.reference(lt.read(model))(X), np.asarray(model(X)))
+    model.save(str(tmp_path / "model.h5"))
+    with pytest.raises(lt.Unsupported, match=r"saves tf.einsum without its operands.*live model"):
+        lt.read(tmp_path / "model.h5")
 
 
 def test_a_lite_file_is_named(tmp_path):

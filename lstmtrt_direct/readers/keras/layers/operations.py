@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import model_validator
 
 from ...._errors import Unsupported
-from ....schema import Value
+from ....schema import Activation, Value
 from ....schema import arrays as shared
 from .. import arrays
 from ..call import Call, Context, MaskedValue
@@ -15,7 +15,7 @@ from ..nests import map_leaves
 from . import signal
 from .activations import formula
 
-_SPELLINGS = {"truedivide": "divide", "abs": "absolute", "amax": "max", "amin": "min"}
+_SPELLINGS = {"truedivide": "divide", "abs": "absolute", "amax": "max", "amin": "min", "mod": "remainder"}
 _FUNCTIONS = {name.replace("_", ""): name for name in arrays.FUNCTIONS} | _SPELLINGS
 _ACTIVATIONS = {
     name.replace("_", ""): name
@@ -33,6 +33,13 @@ def _one_hot(x: Value, num_classes: int, axis: int = -1, dtype: Any = "float32",
 # Those that NumPy lacks, or that take other arguments there.
 _OWN: dict[str, Callable[..., Any]] = {
     **signal.KERAS,
+    "stopgradient": lambda x: x,
+    "gelu": lambda x, approximate: x.activate(Activation(name="gelu_tanh" if approximate else "gelu")),
+    "elu": lambda x, alpha: x.activate(Activation(name="elu", alpha=alpha)),
+    "leakyrelu": lambda x, negative_slope: x.activate(Activation(name="leaky_relu", alpha=negative_slope)),
+    "normalize": lambda x, axis, order, epsilon=1e-7: (
+        x / arrays.FUNCTIONS["norm"](x, order, axis, True).binary("max", epsilon)
+    ),
     "onehot": _one_hot,
     "topk": lambda x, k, sorted=True, is_stable=True: list(shared.top_k(x, k)),
     "einsum": lambda *operands, subscripts: shared.einsum(subscripts, *arrays.values(*operands)),

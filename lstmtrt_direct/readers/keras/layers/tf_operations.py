@@ -2,14 +2,16 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from pydantic import field_validator
 
 from ...._errors import Unsupported
-from ....schema import Activation, Value, dims
+from ....schema import Activation, Builder, Value, compose
 from ....schema import arrays as shared
 from ....schema.dims import Symbolic
+from ...tensorflow.lone_node import translate_node
 from .. import arrays, windows
 from ..call import Context
 from ..nests import leaves
@@ -59,7 +61,9 @@ def _gather(
     return shared.gather(table, positions, batch_axes if axis is None else table.axis(axis), batch_axes)
 
 
-def _gather_nd(params: Any, indices: Any, batch_dims: int = 0) -> Value:
+def _gather_nd(params: Any, indices: Any, batch_dims: int = 0, bad_indices_policy: str = "") -> Value:
+    if bad_indices_policy.upper() == "IGNORE":
+        raise Unsupported("an engine reads the nearest entry for an index outside its axis, and not zero")
     table, positions = arrays.values(params, indices)
     return shared.gather_nd(table, positions, batch_dims)
 
@@ -83,6 +87,32 @@ def _top_k(x: Value, k: int = 1, sorted: bool = True, index_type: Any = None) ->
     return list(shared.top_k(x, k))
 
 
+def _slice(x: Value, begin: Any, size: Any) -> Value:
+    for axis, start, count in zip(range(x.rank), arrays.sizes_of(begin), arrays.sizes_of(size), strict=True):
+        x = x.narrow(axis, start, x.shape[axis] - start if count == -1 else count)
+    return x
+
+
+def _filled(builder: Builder, shape: Any, value: Any, dtype: Any = None) -> Any:
+    filled = compose.full(builder, arrays.sizes_of(shape), value)
+    return filled if dtype is None else arrays.FUNCTIONS["cast"](filled, dtype)
+
+
+def _range(builder: Builder, start: Any, limit: Any = None, delta: Any = 1, dtype: Any = "int32") -> Any:
+    first, end = arrays.sizes_of([0, start] if limit is None else [start, limit])
+    if delta != 1:
+        raise Unsupported(f"delta is {delta}; give the live model")
+    return arrays.FUNCTIONS["cast"](compose.arange(builder, end - first) + first, dtype)
+
+
+# These make a tensor from sizes alone.
+_FROM_SIZES: dict[str, Callable[..., Any]] = {
+    "zeros": lambda builder, shape, dtype="float32": _filled(builder, shape, 0, dtype),
+    "ones": lambda builder, shape, dtype="float32": _filled(builder, shape, 1, dtype),
+    "fill": _filled,
+    "range": _range,
+    "cast": lambda builder, x, dtype: arrays.FUNCTIONS["cast"](builder.operand(x), dtype),
+}
 # Those that NumPy lacks, or that differ from NumPy's function of the same name.
 _OWN: dict[str, Callable[..., Any]] = {
     **signal.TENSORFLOW,
@@ -107,7 +137,16 @@ _OWN: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     "transpose": _transpose,
     "split": _split,
-    "unstack": lambda x, axis=0, num=None: [x.index(axis, at) for at in range(dims.fixed(x.shape[x.axis(axis)]))],
+    "slice": _slice,
+    "add_n": lambda terms: reduce(operator.add, arrays.values(*terms)),
+    "bias_add": lambda x, bias: operator.add(*arrays.values(x, bias)),
+    "divide_no_nan": lambda x, y: translate_node("DivNoNan", {}, arrays.values(x, y)),
+    "band_part": lambda x, num_lower, num_upper: translate_node(
+        "MatrixBandPart", {}, arrays.values(x, num_lower, num_upper)
+    ),
+    "reverse_sequence": lambda x, seq_lengths, seq_axis, batch_axis=0: translate_node(
+        "ReverseSequence", {"seq_dim": {"i": seq_axis}, "batch_dim": {"i": batch_axis}}, arrays.values(x, seq_lengths)
+    ),
     "argmax": lambda x, axis=0, output_type="int64": x.argmax(axis),
     "softmax": lambda x, axis=-1: x.softmax(axis),
     "log_softmax": lambda x, axis=-1: x.softmax(axis, log=True),
@@ -129,7 +168,13 @@ def apply_function(context: Context, function: str, args: list[Any], kwargs: dic
         key: given for key, given in kwargs.items() if key != "name" and (given is not None or key == "window_fn")
     }
     if not any(isinstance(each, Value | shared.Complex) for each in leaves([args, kwargs])):
+        if name == "einsum":
+            raise Unsupported("tf.keras saves tf.einsum without its operands, and cannot load it; give the live model")
+        if name in _FROM_SIZES:
+            return arrays.attempt(name, partial(_FROM_SIZES[name], context.builder), args, kwargs)
         return _on_sizes(name, [*args, *kwargs.values()])
+    if name in _FROM_SIZES and name != "cast":
+        raise Unsupported(f"tf.{function} is given a tensor, and a file may give it sizes only; give the live model")
     if name in _OWN:
         return arrays.attempt(name, _OWN[name], args, kwargs)
     if name in _ACTIVATIONS and (activation := formula(name, context.version)):
@@ -161,9 +206,9 @@ class TFOpLambda(Operation):
         module, _, _ = function.rpartition(".")
         plain = module in ("", "math", "nn", "linalg", "signal", "dtypes", "__operators__") or function in (
             "compat.v1.shape", "compat.v1.transpose", "compat.v1.squeeze", "compat.v1.nn.softmax",
-            "compat.v1.floor_div", "compat.v1.gather", "compat.v1.gather_nd", "compat.v1.pad",
+            "compat.v1.floor_div", "compat.v1.gather", "compat.v1.gather_nd", "compat.v1.pad", "compat.v1.norm",
         )  # fmt: skip
-        if not plain or _short_name(function) not in (*_OWN, *_ACTIVATIONS, *arrays.FUNCTIONS):
+        if not plain or _short_name(function) not in (*_OWN, *_FROM_SIZES, *_ACTIVATIONS, *arrays.FUNCTIONS):
             raise Unsupported(f"tf.{function} has no translation in a file")
         return function
 
