@@ -18,7 +18,7 @@ def volumes(x):
 # Names that take the same arguments, and those arguments.
 ARGUMENTS = {
     "atan arctan ravel ones_like resolve_conj resolve_neg lift_fresh _to_copy": lambda x: (x,),
-    "atan2 arctan2 divide true_divide multiply subtract maximum isclose": lambda x: (x, x.flip(1)),
+    "atan2 arctan2 divide true_divide multiply subtract maximum isclose logaddexp": lambda x: (x, x.flip(1)),
     "greater greater_equal less less_equal not_equal": lambda x: (x.round(), 0),
     "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor": lambda x: (x > 0, x.flip(1) > 0),
     "_softmax _log_softmax": lambda x: (x, 1, False),
