@@ -116,7 +116,7 @@ def test_code_that_needs_the_length_fixes_that_axis_alone(keras):
     model = subclassed(keras, call, dense=keras.layers.Dense(2))
     model(zoo.floats(2, 3, 4))
     read, x = lt.read(model, zoo.floats(2, 3, 4), check=False), zoo.floats(5, 3, 4)
-    assert read.open_axes == ("batch",) and "with this axis open" in read.fixed_axes[0].reason
+    assert read.open_axes == ("batch",) and "with this axis dynamic" in read.fixed_axes[0].reason
     assert_matches(lt.reference(read)(x), np.asarray(model(x)))
 
 
