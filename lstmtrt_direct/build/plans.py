@@ -93,15 +93,15 @@ def _build_all(specs: Sequence[BuildSpec], progress: Progress) -> list["Future[_
     return futures
 
 
-def _kernel_file(cut: Partition, plans: Mapping[str, _Built]) -> bytes:
+def _kernel_file(partitioned: Partition, plans: Mapping[str, _Built]) -> bytes:
     def as_built(stage: Stage) -> Stage:
         if not isinstance(stage, PlanStage) or plans[stage.plan].capturable:
             return stage
         return stage.model_copy(update={"capturable": False, "uses_graph": False})
 
-    program = cut.program.model_copy(update={"stages": tuple(map(as_built, cut.program.stages))})
+    program = partitioned.program.model_copy(update={"stages": tuple(map(as_built, partitioned.program.stages))})
     return write_kernels(
-        program, cut.weights | {key: np.frombuffer(each.plan, np.uint8) for key, each in plans.items()}
+        program, partitioned.weights | {key: np.frombuffer(each.plan, np.uint8) for key, each in plans.items()}
     )
 
 

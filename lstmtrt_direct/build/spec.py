@@ -25,14 +25,16 @@ class BuildSpec:
     options: BuildOptions
     backend: Backend
     targets: Targets = field(default_factory=Targets)
-    halves: frozenset[str] = frozenset()  # the float inputs and outputs that are FP16, as those next to a kernel may be
+    fp16_ports: frozenset[str] = frozenset()  # inputs and outputs, as those next to a kernel may be
 
     @classmethod
     def of(cls, model: Model, examples: Sequence[NDArray] | None, options: BuildOptions) -> "BuildSpec":
         backend = load_backend(options.backend)
         targets = Targets.of(options, backend)
         if options.time_axis is not None and not options.streaming:
-            raise Error("time_axis says where a stream is cut; give streaming=True too, or leave it out")
+            raise Error(
+                "time_axis names the axis that a stream is split along; give streaming=True too, or leave it out"
+            )
         examples = without_state(model, examples, options)
         model = before_building(model, streaming=options.streaming, state=options.state, time_axis=options.time_axis)
         return cls(model, settle_ranges(model, examples, options.shapes), options, backend, targets)
@@ -58,7 +60,9 @@ class BuildSpec:
             split_type=self.targets.split_type,
         )
         with self.backend.listening():
-            return define_network(self.backend, builder, with_sizes(self.model, self.fixed_sizes), options, self.halves)
+            return define_network(
+                self.backend, builder, with_sizes(self.model, self.fixed_sizes), options, self.fp16_ports
+            )
 
 
 def without_state(model: Model, inputs: Sequence[NDArray] | None, options: BuildOptions) -> Sequence[NDArray] | None:

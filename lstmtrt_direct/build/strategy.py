@@ -30,17 +30,17 @@ def choose_strategy(spec: BuildSpec) -> Choice:
     if strategy in ("loop", "rnn_v2"):
         return Choice(reason=f'strategy="{strategy}" was asked for')
     try:
-        cut = partition(spec)
+        partitioned = partition(spec)
     except Unsupported as error:
         return without_kernels(str(error))
-    if cut is None:
+    if partitioned is None:
         return without_kernels("no layer of this model has one") if strategy == "persistent" else Choice()
     buckets = None
-    if strategy == "auto" and has_loops(cut) and (buckets := bucket_specs(spec)).specs:
+    if strategy == "auto" and has_loops(partitioned) and (buckets := bucket_specs(spec)).specs:
         return Choice(reason="another loop remains, and its buckets are plain plans", buckets=buckets)
-    if strategy == "auto" and _is_too_short(cut):
+    if strategy == "auto" and _is_too_short(partitioned):
         return Choice(reason="with so few steps, one CUDA graph of the whole model is faster")
-    return Choice(cut, buckets=buckets)
+    return Choice(partitioned, buckets=buckets)
 
 
 def without_kernels(reason: str) -> Choice:
@@ -49,8 +49,8 @@ def without_kernels(reason: str) -> Choice:
     return Choice(reason=reason, notes=(note,))
 
 
-def has_loops(cut: Partition) -> bool:
-    return any(has_loop(node) for segment in cut.segments.values() for node in segment.spec.model.graph.nodes)
+def has_loops(partitioned: Partition) -> bool:
+    return any(has_loop(node) for segment in partitioned.segments.values() for node in segment.spec.model.graph.nodes)
 
 
 def describe_layers(spec: BuildSpec, choice: Choice) -> tuple[LayerInfo, ...]:
@@ -69,8 +69,8 @@ def describe_layers(spec: BuildSpec, choice: Choice) -> tuple[LayerInfo, ...]:
     return tuple(described(node) for node in spec.model.graph.nodes if has_loop(node))
 
 
-def _is_too_short(cut: Partition) -> bool:
-    program = cut.program
+def _is_too_short(partitioned: Partition) -> bool:
+    program = partitioned.program
     if dims.names(*(size for buffer in program.buffers.values() for size in buffer.shape)):
         return False
     steps = [dims.fixed(stage.steps) for stage in program.stages if isinstance(stage, KernelStage)]

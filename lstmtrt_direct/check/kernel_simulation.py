@@ -1,6 +1,6 @@
 """What the layer kernel computes, in NumPy, from the weights as they were packed for it.
 
-It shows a fault in the packing or in the cut, and the rounding of operands. It runs none of the CUDA code.
+It shows a fault in the packing or in the partition, and the rounding of operands. It runs none of the CUDA code.
 """
 
 from collections.abc import Mapping

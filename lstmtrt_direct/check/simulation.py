@@ -23,14 +23,14 @@ Tensors = dict[str, NDArray]
 
 
 class Simulation(HostRunner):
-    """It is cut where the engine would be, unless it is of the `plain` plan."""
+    """It is partitioned where the engine would be, unless it is of the `plain` plan."""
 
     def __init__(self, spec: BuildSpec, *, plain: bool = False) -> None:
         super().__init__(spec.signature)
         self._spec = spec
-        cut = None if plain else choose_strategy(spec).partition
-        self.has_kernels = cut is not None
-        self._simulated = _Program(cut) if cut else _Network(spec)
+        partitioned = None if plain else choose_strategy(spec).partition
+        self.has_kernels = partitioned is not None
+        self._simulated = _Program(partitioned) if partitioned else _Network(spec)
 
     def summary(self) -> str:
         """Say what is simulated."""
@@ -68,12 +68,12 @@ class _Network:
 
 
 class _Program:
-    def __init__(self, cut: Partition) -> None:
-        self._cut = cut
-        self._networks = {key: _Network(segment.spec) for key, segment in cut.segments.items()}
+    def __init__(self, partitioned: Partition) -> None:
+        self._partitioned = partitioned
+        self._networks = {key: _Network(segment.spec) for key, segment in partitioned.segments.items()}
 
     def run(self, inputs: Tensors, sizes: Mapping[str, int]) -> Tensors:
-        size, program = evaluator(sizes), self._cut.program
+        size, program = evaluator(sizes), self._partitioned.program
         tensors = {name: np.ascontiguousarray(x).reshape(x.shape) for name, x in inputs.items()}
         for name in program.buffers.keys() - inputs.keys():  # an entry that nothing writes shows as NaN
             buffer = program.buffers[name]
@@ -96,7 +96,7 @@ class _Program:
         return tensors
 
     def _run_plan(self, stage: PlanStage, tensors: Tensors, sizes: Mapping[str, int]) -> None:
-        """Rows are not cut into chunks here. A network of one number of rows is given that many."""
+        """Rows are not split into chunks here. A network of one number of rows is given that many."""
 
         def as_seen(name: str) -> NDArray:
             array, axes = tensors[name], stage.row_axes.get(name)
@@ -118,6 +118,6 @@ class _Program:
                 name: viewed(view, (stage.steps, stage.batch, widths.get(name, layer.hidden)))
                 for name, view in cell.views.items()
             }
-            packed = PackedCell(*(self._cut.weights[f"{cell.weights} {name}"] for name in PackedCell._fields))
+            packed = PackedCell(*(self._partitioned.weights[f"{cell.weights} {name}"] for name in PackedCell._fields))
             with np.errstate(all="ignore"):  # a GPU overflows in silence too
                 simulate_cell(layer, packed, cell.reverse, views)

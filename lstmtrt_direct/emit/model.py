@@ -11,13 +11,13 @@ from .options import EmitOptions
 
 
 def define_network(
-    backend: Backend, builder: Any, model: Model, options: EmitOptions, halves: Collection[str] = ()
+    backend: Backend, builder: Any, model: Model, options: EmitOptions, fp16_ports: Collection[str] = ()
 ) -> Network:
-    """Keep the result until the build has ended: it owns the weights. The ports named in `halves` are FP16."""
+    """Keep the result until the build has ended: it owns the weights. The ports named in `fp16_ports` are FP16."""
     net = Network(backend, backend.create_network(builder), options)
-    inputs = [_input(net, port, port.name in halves) for port in model.inputs]
+    inputs = [_input(net, port, port.name in fp16_ports) for port in model.inputs]
     for output, value in zip(model.outputs, emit_graph(net, model.graph, inputs)):
-        dtype = "float16" if output.name in halves else backend.port_type(output.dtype)
+        dtype = "float16" if output.name in fp16_ports else backend.port_type(output.dtype)
         tensor = net.copy(value, dtype)
         tensor.name = output.name
         net.definition.mark_output(tensor)

@@ -11,7 +11,7 @@ _TYPES = ("float32", "int32", "int64", "bool")
 
 
 def signature_of(executor: Executor) -> Signature:
-    """Every open axis is on its own here; TensorRT itself checks that they agree."""
+    """Every dynamic axis is on its own here; TensorRT itself checks that they agree."""
     ranges: dict[str, Range] = {}
 
     def port(index: int, name: str) -> Port:

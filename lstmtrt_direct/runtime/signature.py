@@ -49,7 +49,7 @@ class Signature(Frozen):
 
     @property
     def fixed_sizes(self) -> dict[str, int]:
-        """The open axes that the build holds at one size."""
+        """The dynamic axes that the build holds at one size."""
         return {axis: low for axis, (low, _, high) in self.ranges.items() if low == high}
 
     def in_chunks(self, inputs: Sequence[NDArray]) -> bool:
@@ -62,7 +62,7 @@ class Signature(Frozen):
             raise Error(f"got {len(inputs)} input(s); pass {len(self.user_inputs)} as separate arguments: {wanted}")
 
     def sizes(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
-        """Read the open axes off the shapes of the user's inputs, and check them."""
+        """Read the dynamic axes off the shapes of the user's inputs, and check them."""
         sizes = self.read_sizes(self.user_inputs, shapes, "input")
         for condition in self.conditions:
             if condition.holds(sizes) is False:
@@ -86,7 +86,7 @@ class Signature(Frozen):
         return sizes
 
     def host_inputs(self, inputs: Sequence[Any]) -> tuple[list[NDArray], dict[str, int]]:
-        """The user's inputs as checked arrays of the right types, and the sizes of the open axes."""
+        """The user's inputs as checked arrays of the right types, and the sizes of the dynamic axes."""
         self.check_count(inputs)
         arrays = [self.host_input(port, given) for port, given in zip(self.user_inputs, inputs)]
         sizes = self.sizes([array.shape for array in arrays])

@@ -113,24 +113,24 @@ class _Assembly:
         copied: Sequence[tuple[str, int]],
     ) -> None:
         copies = [value for phase in work for value in phase.copies]
-        halves = self._halves([*copies, *(value for _, value in copied)])
+        in_fp16 = self._fp16_values([*copies, *(value for _, value in copied)])
         for value in (*self.placement.written, *copies, *(value for _, outputs in ends for _, value in outputs)):
-            dtype: TensorDType = "float16" if value in halves else STORED_TYPE[self.types[value].kind]
+            dtype: TensorDType = "float16" if value in in_fp16 else STORED_TYPE[self.types[value].kind]
             self.buffers[self._name(value)] = Buffer(dtype=dtype, shape=self.types[value].shape)
         for port, value in zip(self.ports, self.port_values):
             fields = {"dtype": self.spec.backend.port_type(port.dtype), "shape": self.types[value].shape}
             self.buffers[port.name] = Buffer.model_validate(fields)
 
-    def _halves(self, copied: Sequence[int]) -> set[int]:
-        """In FP16, the large tensors around a kernel are halves: x W, and y unless something needs it in FP32."""
+    def _fp16_values(self, copied: Sequence[int]) -> set[int]:
+        """In FP16, the large tensors around a kernel are float16: x W, and y unless something needs it in FP32."""
         if self.spec.options.precision != "fp16":
             return set()
         layers, placement = self.kernels.layers.values(), self.placement
         sequences = {layer.node.outputs[0] for layer in layers}
-        halves = {value for value, pieces in placement.written.items() if all(p.root in sequences for p in pieces)}
-        halves.update(placement.source(layer.node.inputs[0]).root for layer in layers if not layer.layer.fused_input)
-        halves -= {placement.source(value).root for layer in layers for value in layer.node.inputs[1:]}
-        return halves - {piece.root for value in copied for piece in placement.pieces[value]} - set(self.port_values)
+        in_fp16 = {value for value, pieces in placement.written.items() if all(p.root in sequences for p in pieces)}
+        in_fp16.update(placement.source(layer.node.inputs[0]).root for layer in layers if not layer.layer.fused_input)
+        in_fp16 -= {placement.source(value).root for layer in layers for value in layer.node.inputs[1:]}
+        return in_fp16 - {piece.root for value in copied for piece in placement.pieces[value]} - set(self.port_values)
 
     def _kernel_stages(self, layers: Sequence[LayerNode]) -> Iterator[KernelStage]:
         alike: dict[tuple[KernelLayer, Dim, Dim], list[tuple[LayerNode, CellRun]]] = defaultdict(list)

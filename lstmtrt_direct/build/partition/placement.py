@@ -52,7 +52,7 @@ class Placement:
         return written
 
     def _copied(self) -> set[int]:
-        """Values that a plan reads, and that have lost an open axis, as a last step has. The plan then needs none."""
+        """Values that a plan reads, and that have lost a dynamic axis, as a last step has. The plan then needs none."""
         computing = (node for node in self._kernels.nodes if self.pieces[node.outputs[0]][0].root == node.outputs[0])
         read = {value for node in computing if node.outputs not in self._kernels.layers for value in node.inputs}
         read -= {value for node in self._kernels.nodes if node.outputs[0] in self.written for value in node.inputs}

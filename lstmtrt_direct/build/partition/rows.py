@@ -14,7 +14,7 @@ ROWS = dims.symbol("rows")
 
 @dataclass(frozen=True)
 class OverRows:
-    graph: Graph  # its tensors of open shapes are (1, rows, ...)
+    graph: Graph  # its tensors of dynamic shapes are (1, rows, ...)
     count: Dim  # of the rows
     row_axes: dict[int, int]  # by value of the original graph: how many of its first axes became the rows
     swapped: frozenset[int]  # the values whose first two axes must lie in memory in the other order
@@ -45,7 +45,7 @@ class _Flattening:
         self._types, self._leading, self._free = types, leading, free
         self._builder = Builder()
         self._builder.sizes = Sizes()
-        self._orders: dict[int, Shape] = {}  # of the values with open shapes
+        self._orders: dict[int, Shape] = {}  # of the values with dynamic shapes
         self._values: dict[int, Value] = {}
 
     def run(self, graph: Graph) -> OverRows:

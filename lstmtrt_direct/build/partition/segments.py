@@ -61,12 +61,14 @@ def segment_of(
         for name, value in inputs
     )
     graph = Graph(inputs=ports, nodes=tuple(nodes), outputs=tuple(value for _, value in outputs))
-    halves = frozenset(name for name, _ in (*inputs, *outputs) if buffers[name].dtype == "float16")
+    fp16_ports = frozenset(name for name, _ in (*inputs, *outputs) if buffers[name].dtype == "float16")
     declared = tuple(Output(name=name, dtype=_declared(buffers[name])) for name, _ in outputs)
 
     def spec_of(graph: Graph, ranges: dict[str, Range]) -> BuildSpec:
         # Unlike a user's model, it may have inputs whose sizes are expressions.
-        return replace(spec, model=Model.model_construct(graph=graph, outputs=declared), ranges=ranges, halves=halves)
+        return replace(
+            spec, model=Model.model_construct(graph=graph, outputs=declared), ranges=ranges, fp16_ports=fp16_ports
+        )
 
     if ports and (rows := over_rows(graph, free)):
         row_axes = {name: rows.row_axes[value] for name, value in (*inputs, *outputs) if value in rows.row_axes}
