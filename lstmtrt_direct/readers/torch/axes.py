@@ -18,6 +18,9 @@ def with_named_axes(model: Model) -> Model:
     if any(time for time, _ in sizes):
         # A loop over the rows of a batch looks like one over time.
         rows = next((size.name for _, size in sizes if isinstance(size, Symbolic) and size.name), None)
+        if rows is None and all(node.op.subgraph for node in model.graph.nodes if node.op.sequences(node.inputs)):
+            first = _likely_batch(model, types, model.inputs)  # a loop of the model's own need not show its batch
+            rows = None if first is None or first.endswith("time") else first
         if rows is None or "batch" in model.open_axes:
             return model
         times = [name for name in model.open_axes if name.endswith("_time")] if rows == "time" else []

@@ -23,7 +23,7 @@ from .ragged_axes import with_padded_lengths
 from .sharing import SharingBuilder, equal
 from .single_sizes import Resized
 from .size import Size
-from .state import with_state
+from .state import batch_of, with_state
 from .tensor import TracedTensor, ancestors
 
 # Runs the program on its arguments, whose tensors are Tensors, and gives its result likewise.
@@ -72,6 +72,7 @@ class Program:
             named, states = with_state(dispatcher, self.module, call) if replaying else (call(), [])
         values = [value for _, value in (*named, *states)]
         _check_translated(cx, values)
+        _give_lengths_the_batch(cx, named)
         _bound_ragged_axes(cx, values)
         values = with_padded_lengths(cx, values, cx.ragged_axes.values()) if cx.ragged_axes else values
         _name_the_batch(cx)
@@ -100,6 +101,15 @@ def _refusals_first(cx: Context) -> Iterator[None]:
         if cx.refusals:
             _refuse([*cx.refusals, *([str(error)] if isinstance(error, Unsupported) else [])])
         raise
+
+
+def _give_lengths_the_batch(cx: Context, outputs: list[tuple[str, Value]]) -> None:
+    """No op says so if the code only takes their maximum, and a range for the batch would not reach them."""
+    for source in ancestors(each.value for each in cx.ragged_axes.values()):
+        if source.node is None and source.kind == "int" and source.rank == 1:
+            batch = batch_of(cx, outputs)
+            if cx.sizes.example(batch - source.shape[0]) == 0 and not cx.depends_on_data(batch):
+                cx.sizes.same(batch, source.shape[0], "the batch and the number of lengths")
 
 
 def _bound_ragged_axes(cx: Context, outputs: Sequence[Value]) -> None:

@@ -53,7 +53,7 @@ def with_state(dispatch: Dispatcher, module: Any, run: Callable[[], Named]) -> t
     if any(map(_would_be_folded, ancestors(value for _, value in first.outputs))):
         start.restore()  # an axis was fixed midway, and all the calls must know that from their start to be alike
         first = Branches(dispatch, module, run).outcome()
-    batch = _batch_of(cx, first.outputs)
+    batch = batch_of(cx, first.outputs)
 
     def call_with(values: Mapping[str, Value]) -> Outcome:
         first.end.restore()
@@ -116,7 +116,7 @@ def _has_changed(path: str, before: Outcome, after: Outcome) -> bool:
     return not is_same_setting(old, new)
 
 
-def _batch_of(cx: Context, outputs: Named) -> Dim:
+def batch_of(cx: Context, outputs: Named) -> Dim:
     """That of the first recurrent layer, or else the first axis of the first input."""
     values = ancestors(value for _, value in outputs)
     found = (each.node.op.batch_size([x.type for x in each.inputs]) for each in values if each.node)

@@ -194,6 +194,7 @@ def test_fixed_features_are_not_reported():
     [
         (nn.Linear(6, 2), (3, 7, 6), "batch, time, 6"),
         (nn.Conv1d(6, 2, 3), (3, 6, 7), "batch, 6, time"),
+        (Function(lambda x: F.scaled_dot_product_attention(x, x, x)), (3, 7, 6), "batch, time, 6"),
         (Function(lambda layer, x: layer(x).softmax(0), nn.Linear(6, 2)), (7, 3, 6), "time, batch, 6"),
     ],
 )
@@ -257,4 +258,4 @@ LONGEST = {
 def test_the_longest_length_as_a_size(name):
     module = Function(lambda rnn, x, n: LONGEST[name](rnn(x)[0], n), nn.GRU(6, 2, batch_first=True))
     calls = (floats(3, 7, 6), torch.tensor([2, 7, 5])), (floats(2, 9, 6), torch.tensor([3, 6]))
-    check(randomized(module), *calls, on="simulate")
+    assert check(randomized(module), *calls, on="simulate").open_axes == ("batch", "time")

@@ -86,7 +86,7 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = False,
 ) -> Value:
-    channels = cx.fix(x.shape[x.axis(1)], "it is split into groups")
+    channels = cx.sizes.fix(x.shape[x.axis(1)], "it is split into groups")
     grouped = x.reshape(x.shape[0], num_groups, channels // num_groups, *x.shape[2:])
     return _per_channel(cx, grouped.normalize(range(2, grouped.rank), eps).reshape(*x.shape), weight, bias)
 

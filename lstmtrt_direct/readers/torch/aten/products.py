@@ -70,7 +70,9 @@ def scaled_dot_product_attention(
         raise Unsupported("its dropout is random; pass dropout_p=0 outside training")
     if enable_gqa:
         key, value = (compose.repeat(each, -3, query.shape[-3] // each.shape[-3]) for each in (key, value))
-    scores = query @ key.swap(-2, -1) * (cx.fix(query.shape[-1]) ** -0.5 if scale is None else scale)
+    if scale is None:
+        scale = cx.sizes.fix(query.shape[-1], "it scales the scores of attention") ** -0.5
+    scores = query @ key.swap(-2, -1) * scale
     if is_causal:
         scores = compose.where(arrays.diagonals(cx.builder, *scores.shape[-2:]) > 0, -math.inf, scores)
     if attn_mask is None:

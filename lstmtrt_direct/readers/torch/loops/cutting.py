@@ -216,8 +216,6 @@ class Cutter:
     def _filled(self, buffer: _Buffer, entries: Value) -> Value:
         sizes, count, length = self.cx.sizes, self.index.count, buffer.before.shape[buffer.axis]
         part = entries.squeeze(buffer.axis + 1).move(0, buffer.axis)
-        if sizes.example(count - length) == 0 and dims.names(count) and not self.cx.depends_on_data(count - length):
-            sizes.same(count, length, "the steps of a loop and the axis that it fills")
         if sizes.resolve(count - length) == 0:
             return part
         return spliced(buffer.before, ops.Slice(axis=buffer.axis, start=sizes.resolve(buffer.lowest), size=count), part)

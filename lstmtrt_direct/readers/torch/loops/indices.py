@@ -7,6 +7,7 @@ from typing import TypeVar
 from ...._errors import Error
 from ....schema import Dim, dims
 from ....schema.base import size_names, with_sizes
+from ....schema.dims import Symbolic
 from ..context import SAME_STEPS, STEP_PREFIX, Context
 from .attempts import Unroll
 
@@ -19,7 +20,7 @@ class StepIndex:
     """Stands for each of 1 to count - 1. Its example is 1, so the code takes the branches of the second step."""
 
     def __init__(self, cx: Context, count: Dim) -> None:
-        self.sizes, self._count = cx.sizes, count
+        self._cx, self.sizes, self._count = cx, cx.sizes, count
         self.name = f"{STEP_PREFIX}{next(_NUMBERS)}"
         self.symbol = dims.symbol(self.name)
         self.sizes.examples[self.name] = 1
@@ -60,9 +61,18 @@ class StepIndex:
             low, high = dims.bounds(slope)
             try:
                 for step in [1] * (high > 0) + [self.count - 1] * (low <= 0):
-                    self.sizes.require(self.at(margin, step), ">=", 0, SAME_STEPS)
+                    self._require(self.at(margin, step))
             except Error:
                 raise refusal from None
+
+    def _require(self, margin: Dim) -> None:
+        """A loop over `lengths` that writes `mask[row]` shows that both have the batch."""
+        count, axis = self.count, self.sizes.resolve(margin + self.count)
+        are_axes = all(isinstance(size, Symbolic) and size.name for size in (count, axis))
+        if are_axes and self.sizes.example(margin) == 0 and not self._cx.depends_on_data(margin):
+            self.sizes.same(axis, count, "the steps of a loop and the axis that it walks along")
+        else:
+            self.sizes.require(margin, ">=", 0, SAME_STEPS)
 
     def drop_conditions_of_one_step(self, earlier: Container[object]) -> None:
         """Until a counter is known for one, it holds its second value, and `x[:, counter]` seems to need two steps."""
