@@ -9,7 +9,8 @@ INTRODUCTION = """# Supported layers and ops
 
 To learn whether your model is supported, run `lstmtrt inspect` on it, which names every layer or op that has no
 translation. A listed layer is refused too if it has an option that cannot be translated exactly. You can add a
-translation of your own for a [Keras layer](keras.md#custom-layers-in-files) or a [PyTorch op](pytorch.md#ops-of-your-own).
+translation of your own for a [Keras layer](keras.md#custom-layers-in-files) or a
+[PyTorch op](pytorch.md#ops-of-your-own).
 
 PyTorch is listed by ATen op, so a module is supported if the ops that it calls are. The tables are generated from the
 code by `python docs/make_supported.py`.

@@ -35,6 +35,7 @@ class Facts(TypedDict, total=False):
     signature: str
     feeds: Mapping[str, Any]
     dropout: bool
+    moving_averages: bool
     stateful: bool
     zero_state: bool
     forget_bias: float

@@ -57,7 +57,7 @@ def build_engine(
         streaming: Carry the recurrent state between calls, so that a sequence can be fed in chunks.
         state: The model's own state arguments, which the engine then carries too. Give `["h", "c"]` if the last
             outputs follow them in that order, or else pairs such as `{"h": "h_out"}`, by name or by position.
-        time_axis: The axis along which a stream is cut into chunks, if recurrent layers run along several.
+        time_axis: The axis along which a stream is split into chunks, if recurrent layers run along several.
         buckets: Whether to build further plans of fixed lengths, or those lengths. They let a TensorRT loop over a
             dynamic length run in a CUDA graph. By default they are built if `shapes` gives time a range and the engine
             has such a loop.

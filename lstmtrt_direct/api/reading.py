@@ -32,6 +32,7 @@ def read(
     signature: str | None = None,
     feeds: Mapping[str, Any] | None = None,
     dropout: bool | None = None,
+    moving_averages: bool | None = None,
     stateful: bool | None = None,
     zero_state: bool | None = None,
     forget_bias: float | None = None,
@@ -70,7 +71,10 @@ def read(
         nonlinearity: Weights without code or a graph: the activation of a plain RNN.
         signature: TensorFlow: the signature to read, if a SavedModel has several.
         feeds: TensorFlow graphs: constant values for tensors, such as `{"keep_prob:0": 1.0}`.
-        dropout: TensorFlow graphs: False turns off every dropout.
+        dropout: TensorFlow graphs: False turns off every dropout, and True leaves it to be refused. By default
+            dropout that is only for training is turned off, with a warning.
+        moving_averages: TensorFlow graphs: whether batch normalisation that was saved in training mode uses its moving
+            averages, rather than each batch's statistics.
         stateful: TensorFlow graphs: whether each call also runs the assignments to state that no output depends on.
         zero_state: TensorFlow graphs: start state that is kept in variables from zero, not from its saved value.
         forget_bias: TensorFlow checkpoints without a graph: the bias that an LSTM adds to its forget gate.

@@ -42,6 +42,7 @@ def verify(
     gpus: Gpus | None = None,
     inputs: Names | None = None,
     outputs: Names | None = None,
+    check: bool = True,
     **facts: Unpack[Facts],
 ) -> Report:
     """Compare the source with the float64 reference, and that with the simulated network and, on a GPU, the engine.
@@ -57,6 +58,7 @@ def verify(
         io: The path of an .npz file that holds inputs and outputs, or of an .npy file with one input.
         engine: An engine that was built from this source, to run in place of a new one.
         precision: The precision to try. By default it is that of `engine`, or else "fp32".
+        check: Whether to compare a live source with its translation even if `expected` is given.
 
     Returns:
         A report, which is not `ok` if outputs differ, if the source raised, or if `engine` could not run.
