@@ -47,9 +47,14 @@ def engine_runs(module, example, precision):
     yield "plain plan, graph", (plan.x, in_cuda_graph(plan))
 
 
+def with_tf32(allowed, module, x):
+    torch.backends.cudnn.allow_tf32 = allowed
+    return module(x)
+
+
 def accelerated_runs(module, example, precision):
     x = example.cuda()
-    yield "accelerate", (x, partial(lt.accelerate(copy.deepcopy(module).cuda()), x))
+    yield "accelerate", (x, partial(with_tf32, False, lt.accelerate(copy.deepcopy(module).cuda()), x))
 
 
 def onnx_runs(module, example, precision):
@@ -60,17 +65,12 @@ def onnx_runs(module, example, precision):
 def pytorch_runs(module, example, precision):
     torch.backends.cudnn.benchmark = True
     x = example.to("cuda", torch.half if precision == "fp16" else torch.float)
-    eager = partial(copy.deepcopy(module).to("cuda", x.dtype), x)
-
-    def with_tf32(allowed):
-        torch.backends.cudnn.allow_tf32 = allowed
-        return eager()
-
+    eager = copy.deepcopy(module).to("cuda", x.dtype)
     if precision == "fp16":
-        yield "cuDNN, graph", (x, in_cuda_graph(eager))
+        yield "cuDNN, graph", (x, in_cuda_graph(partial(eager, x)))
     else:
-        yield "eager", (x, partial(with_tf32, False))
-        yield "eager, TF32", (x, partial(with_tf32, True))  # PyTorch's default
+        yield "eager", (x, partial(with_tf32, False, eager, x))
+        yield "eager, TF32", (x, partial(with_tf32, True, eager, x))  # PyTorch's default
 
 
 CONTENDERS = {"fp16": (engine_runs, onnx_runs, pytorch_runs), "fp32": (engine_runs, accelerated_runs, pytorch_runs)}

@@ -25,7 +25,7 @@ SHAPES = {
     "deep": Shape(100, 1, 128, 128, 4, 1),
     "speech": Shape(50, 32, 256, 256, 3, 1),
     "sensor": Shape(100, 1, 64, 64, 1, 1),
-    "report-4490": Shape(60, 32, 293, 128, 2, 2),
+    "tagger": Shape(60, 32, 293, 128, 2, 2),
     "diarise": Shape(589, 32, 60, 128, 4, 2),
     "basecall": Shape(400, 256, 384, 384, 1, 1),
     "unmix": Shape(500, 1, 512, 256, 3, 2),

@@ -263,7 +263,7 @@ class Backend:
         return engine.create_execution_context_without_device_memory()
 
     def workspace_bytes(self, engine: Any) -> int:
-        """For the largest shapes. RTX 1.5 has crashed after a hundred or so shapes when it was asked about each."""
+        """For the largest shapes. RTX 1.5 has crashed in runs of new shapes when it was asked about each one."""
         return int(engine.device_memory_size_v2 if self.shares_profiles else engine.device_memory_size)
 
     @property
