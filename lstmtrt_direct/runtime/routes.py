@@ -56,7 +56,7 @@ def evaluator(sizes: Mapping[str, int]) -> Callable[[Dim], int]:
         atoms, product = size.terms[0]
         for atom in atoms:
             if len(size.terms) > 1 or not isinstance(atom, str):
-                return dims.fold(size, sizes.__getitem__, int, operator.floordiv, min)
+                return int(dims.fold(size, sizes.__getitem__, int, operator.floordiv, min))
             product *= sizes[atom]
         return product
 
