@@ -11,7 +11,7 @@ from types import ModuleType
 class Error(Exception):
     """The base of every exception that this package raises on purpose. Its message names the place and a remedy.
 
-    Example:
+    Examples:
         >>> lt.read("weights/sensor_bilstm.h5", forget_bias=1.0)
         Traceback (most recent call last):
         lstmtrt_direct._errors.Error: weights/sensor_bilstm.h5: 'forget_bias' is not a fact of a Keras file; ...
@@ -21,7 +21,7 @@ class Error(Exception):
 class Unsupported(Error):
     """The model is valid, but something in it has no translation. The message names each such layer or op.
 
-    Example:
+    Examples:
         >>> module = torch.nn.Sequential(torch.nn.FractionalMaxPool2d(2, output_size=3))
         >>> try:
         ...     model = lt.read(module, torch.zeros(1, 1, 8, 8))
@@ -34,7 +34,7 @@ class Unsupported(Error):
 class InternalError(Error):
     """A translator failed in a way that it did not foresee. If the framework runs the model, please report it.
 
-    Example:
+    Examples:
         >>> issubclass(lt.InternalError, lt.Error)
         True
     """
@@ -59,7 +59,7 @@ UNFORESEEN = (ArithmeticError, AssertionError, AttributeError, LookupError, Type
 class AssumptionWarning(UserWarning):
     """The source does not record a fact, so a default was used. The message says how to state the fact.
 
-    Example:
+    Examples:
         >>> import warnings
         >>> with warnings.catch_warnings():
         ...     warnings.simplefilter("error", lt.AssumptionWarning)  # refuse to guess

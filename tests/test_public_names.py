@@ -32,6 +32,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     if why_no_gpu():
         test.examples = [example for example in test.examples if "# needs a GPU" not in example.source]
     assert test.examples
+    assert "Examples:" in test.docstring, "the site shows code only under this heading"
     with forgetting_registrations():
         assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
 

@@ -55,7 +55,7 @@ def add_to_network(
     Raises:
         Error: The count, types or shapes of the tensors do not fit the model, or the strategy is "persistent".
 
-    Example:
+    Examples:
         >>> import tensorrt_rtx as trt
         >>> builder = trt.Builder(trt.Logger())
         >>> network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))

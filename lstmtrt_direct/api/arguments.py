@@ -20,7 +20,7 @@ class Facts(TypedDict, total=False):
 
     `build_engine`, `simulate` and `verify` take the same keywords and pass them on to `read`.
 
-    Example:
+    Examples:
         >>> facts: lt.Facts = {"submodule": "rnn", "batch_first": False}
         >>> engine = lt.build_engine("weights/ocr_crnn.pt", **facts)
     """

@@ -78,7 +78,7 @@ def build_engine(
         Unsupported: Something in the model has no translation.
         Error: TensorRT is missing or fails, an argument does not fit the model, or a check finds a difference.
 
-    Example:
+    Examples:
         >>> engine = lt.build_engine("weights/sensor_bilstm.h5", shapes={"batch": (1, 8, 64)}, precision="fp16")
         >>> engine.save("sensor.plan")
     """

@@ -27,7 +27,7 @@ def reference(model: Any) -> HostRunner:
     Raises:
         Error: The source cannot be read.
 
-    Example:
+    Examples:
         >>> run = lt.reference("weights/sensor_bilstm.h5")
         >>> run(np.zeros((8, 50, 3), np.float32)).shape
         (8, 4)
@@ -70,7 +70,7 @@ def simulate(
         Unsupported: Something in the model has no translation.
         Error: TensorRT is missing, or an argument does not fit the model.
 
-    Example:
+    Examples:
         >>> run = lt.simulate("weights/sensor_bilstm.h5", shapes={"batch": (1, 8, 64)})
         >>> run(np.zeros((8, 50, 3), np.float32)).shape
         (8, 4)

@@ -98,7 +98,7 @@ def read(
         Unsupported: Something in the model has no translation, or the translation gives other outputs.
         Error: The source cannot be read, or the arguments do not fit it.
 
-    Example:
+    Examples:
         >>> lt.read("weights/sensor_bilstm.h5")
         <Model (sensors: float32[batch, 50, 3]) -> (state: float32[batch, 4])>
         >>> lt.read(torch.nn.GRU(8, 16), torch.zeros(20, 2, 8)).open_axes

@@ -66,7 +66,7 @@ def verify(
     Raises:
         Error: The source cannot be read or built, or the arguments do not fit it.
 
-    Example:
+    Examples:
         >>> report = lt.verify("weights/sensor_bilstm.h5", io="weights/sensor_bilstm.io.npz")
         >>> report.ok
         True

@@ -22,7 +22,7 @@ from .warming import warm_up
 class Stream:
     """One sequence, fed to an engine chunk by chunk. Get one from `Engine.stream`, and call it as the engine.
 
-    Example:
+    Examples:
         >>> engine = lt.build_engine(torch.nn.GRU(8, 16), shapes={"batch": 1, "time": 4}, streaming=True)
         >>> first, second = engine.stream(), engine.stream()
         >>> first.state[0].shape
@@ -71,7 +71,7 @@ class Engine(Stream):
     threads may share an engine. A call on CUDA tensors can be captured in a `torch.cuda.graph`, after one ordinary
     call with the same shapes.
 
-    Example:
+    Examples:
         >>> engine = lt.build_engine("weights/sensor_bilstm.h5")
         >>> engine.save("sensor.plan")
         >>> y = engine(np.zeros((8, 50, 3), np.float32))  # needs a GPU
@@ -183,7 +183,7 @@ def load_engine(path: PathLike) -> Engine:
     Raises:
         Error: A file is damaged, or the plan is for another TensorRT release or GPU.
 
-    Example:
+    Examples:
         >>> lt.build_engine("weights/sensor_bilstm.h5").save("sensor.plan")
         >>> lt.load_engine("sensor.plan")
         <Engine sensors: float32 (batch=1..64, 50, 3) -> state, fp32, for TensorRT...>

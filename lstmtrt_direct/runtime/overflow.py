@@ -12,7 +12,7 @@ from ..schema.base import NDArray
 class Overflow(Error):
     """An FP16 engine returned NaN or infinity for finite inputs. Only results that reach the host are checked.
 
-    Example:
+    Examples:
         >>> layer = torch.nn.Linear(64, 64)
         >>> x = np.full((64, 64), 1e6, np.float32)
         >>> lt.simulate(layer, x, precision="fp16")(x)

@@ -20,7 +20,7 @@ class Pool:
     `pool(ids, *inputs)` advances the streams `ids`, where row i of the batch belongs to `ids[i]`, and returns what the
     runner would. A call that raises changes no state. Several threads may share a pool.
 
-    Example:
+    Examples:
         >>> gru = torch.nn.GRU(8, 16, batch_first=True)
         >>> pool = lt.simulate(gru, shapes={"batch": (1, 8, 64), "time": 1}, streaming=True).pool(1024)
         >>> y, h = pool([7, 900], np.ones((2, 1, 8), np.float32))  # row 0 goes to stream 7

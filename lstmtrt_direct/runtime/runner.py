@@ -16,7 +16,7 @@ from .state import State, checked_state, initial_state
 class HostRunner:
     """A runner on the CPU, from `reference` or `simulate`. It is called like an `Engine`, and returns NumPy arrays.
 
-    Example:
+    Examples:
         >>> runner = lt.simulate(torch.nn.GRU(8, 16), shapes={"batch": 1, "time": 4}, streaming=True)
         >>> y, h = runner(np.ones((4, 1, 8), np.float32))
         >>> saved = runner.state

@@ -50,7 +50,7 @@ class Model(Frozen, metaclass=_ListsPublicMembers):
     Pass it to `build_engine`, `simulate`, `reference` or `verify`, or keep it with `save`. Printing it shows its inputs
     and outputs. Its fields are not public.
 
-    Example:
+    Examples:
         >>> model = lt.read("weights/sensor_bilstm.h5")
         >>> model.open_axes
         ('batch',)

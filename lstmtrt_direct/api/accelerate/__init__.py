@@ -35,7 +35,7 @@ def accelerate(
     Raises:
         Error: `module` is not a PyTorch module or cannot be copied, or an option is invalid.
 
-    Example:
+    Examples:
         >>> fast = lt.accelerate(torch.nn.LSTM(8, 16).eval())  # add .cuda() here and to the input to use the GPU
         >>> with torch.no_grad():
         ...     y, (h, c) = fast(torch.zeros(20, 2, 8))

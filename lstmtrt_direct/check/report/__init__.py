@@ -17,7 +17,7 @@ from .findings import Findings
 class Report:
     """What `verify` compared and found. Print it, show it in a notebook, or `save` it.
 
-    Example:
+    Examples:
         >>> report = lt.verify("weights/sensor_bilstm.h5", io="weights/sensor_bilstm.io.npz")
         >>> report.ok, report.to_dict()["causes"]
         (True, [])

@@ -50,7 +50,7 @@ def crf_decoder(
     Raises:
         Error: An argument does not fit the model.
 
-    Example:
+    Examples:
         >>> x = torch.zeros(2, 20, 8)
         >>> emissions = lt.read(torch.nn.Linear(8, 2), x)  # scores 2 tags
         >>> model = lt.crf_decoder(emissions, transitions=[[-99, 0], [0, -99]], start_transitions=[0, -99])

@@ -66,7 +66,7 @@ def ctc_decoder(
     Raises:
         Error: An argument does not fit the model.
 
-    Example:
+    Examples:
         >>> images = np.zeros((2, 1, 16, 96), np.float32)
         >>> model = lt.ctc_decoder(lt.read("weights/ocr_crnn.py:make", images), blank=10, beam_width=4)
         >>> ids, lengths = lt.reference(model)(images)

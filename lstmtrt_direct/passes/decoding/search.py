@@ -63,7 +63,7 @@ def decoder(
     Raises:
         Error: The two models do not fit together, or an argument does not fit them.
 
-    Example:
+    Examples:
         >>> class Step(torch.nn.Module):
         ...     def __init__(self):
         ...         super().__init__()

@@ -59,7 +59,7 @@ def transducer_decoder(
     Raises:
         Error: The three models do not fit together, or an argument does not fit them.
 
-    Example:
+    Examples:
         >>> frames, vectors = torch.zeros(2, 20, 8), torch.zeros(2, 16)
         >>> encoder = lt.read(torch.nn.GRU(8, 16, batch_first=True), frames)
         >>> predictor = lt.read(torch.nn.Embedding(30, 16), torch.zeros(2, dtype=torch.long))

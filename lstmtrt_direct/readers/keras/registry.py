@@ -58,7 +58,7 @@ def register_keras_layer(
     Raises:
         Error: `name` is not text, `translate` is not a function, or a state size is not a positive integer.
 
-    Example:
+    Examples:
         >>> lt.register_keras_layer("last_step", lambda layer, x: x[:, -1], keeps_mask=False)
     """
     REGISTERED.update([_entry(name, translate, keeps_mask, state_size)])

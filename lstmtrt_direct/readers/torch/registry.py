@@ -23,7 +23,7 @@ def register_torch_op(op: Any, translate: Callable[..., Any]) -> None:
     Raises:
         Error: `op` is neither a name nor an op, or `translate` is not a function.
 
-    Example:
+    Examples:
         >>> lt.register_torch_op("aten::asinh", lambda x: np.log(x + np.sqrt(x * x + 1)))
     """
     if not callable(translate) or not (isinstance(op, str) or name_of(op)):
