@@ -79,5 +79,6 @@ plugins:
             show_signature_annotations: true
             line_length: 88
             docstring_section_style: list
+            docstring_options: {returns_multiple_items: false}
             members_order: source
             filters: ["!^_", "^__call__$"]
