@@ -54,6 +54,11 @@ class Proxy(torch.Tensor):  # type: ignore[misc]
     def __iter__(self) -> Any:
         return for_statement(self, sys._getframe(1)) or super().__iter__()
 
+    def __hash__(self) -> int:
+        if self.traced.is_number:  # a dict would never find it
+            raise Unsupported("the code uses a tensor's entry as a key; index a tensor with it instead")
+        return id(self)
+
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(tuple(map(as_subscript, key)) if type(key) is tuple else as_subscript(key))
 

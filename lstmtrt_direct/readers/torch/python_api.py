@@ -2,8 +2,9 @@
 
 import inspect
 import math
+import sys
 from collections import namedtuple
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from . import internals
 from .aten.types import dtype_of_class
 from .constants import real_tensor
 from .dispatch import Dispatcher
+from .loops.python import for_statement, front_end_tensor
 from .registry import name_of
 from .scalars import as_bool, as_number, entries
 from .shadowing import shadow_the_caller
@@ -59,7 +61,20 @@ class HostArray:
         with self._dispatch.cx.here():
             raise Unsupported("the code reads a tensor's entries in Python; compute with tensors instead")
 
-    __iter__ = __len__ = __getitem__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse
+    def as_vector(self) -> Any:
+        """A loop over the lengths takes them from this tensor, as numbers."""
+        return front_end_tensor(self.traced) if len(self.traced.shape) == 1 else self._refuse()
+
+    def open_length(self) -> Any:
+        return self._dispatch("size", self.traced, 0)
+
+    def __iter__(self) -> Iterator[Any]:
+        return for_statement(self, sys._getframe(1)) or self._refuse()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.as_vector()[key].item() if isinstance(key, int) else self._refuse()
+
+    __len__ = __array__ = __bool__ = __eq__ = __ne__ = __contains__ = _refuse
 
 
 def stands_for_itself(name: str) -> bool:
@@ -147,13 +162,19 @@ def _size_of(dispatch: Dispatcher, x: TracedTensor) -> Any:
     return None if size is None else as_python(dispatch.cx, size)
 
 
-@_method("largest_of")
-def _largest_of(dispatch: Dispatcher, x: TracedTensor) -> Any:
-    return dispatch("max", x)
+@_method("extreme_of")
+def _extreme_of(dispatch: Dispatcher, x: TracedTensor, name: str) -> Any:
+    return dispatch(name, x)
+
+
+@_method("_assert")
+def _assert(dispatch: Dispatcher, x: TracedTensor, message: str) -> None:
+    dispatch("_assert_async", x)
 
 
 @_method("__float__")
 def _float(dispatch: Dispatcher, x: TracedTensor) -> float:
+    shadow_the_caller()
     number = as_number(dispatch, x)
     return float(dispatch.cx.fix(number) if isinstance(number, TracedTensor) else number)
 

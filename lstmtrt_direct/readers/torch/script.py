@@ -147,6 +147,8 @@ def _loop(interpreter: Interpreter, node: Any, inputs: list[Any]) -> Sequence[An
     most, condition, *carried = inputs
     (body,) = node.blocks()
     count, goes_on = interpreter.dispatch.internal(most), next(body.outputs()).toIValue()
+    with interpreter.cx.here():
+        count = interpreter.cx.dim(count)
     if condition is True and goes_on is True and count != sys.maxsize and is_worth_rolling(interpreter.cx, count):
         return _rolled_loop(interpreter, node, count, carried)
     if condition is True and count == sys.maxsize and _rolled_while(interpreter, node, carried):

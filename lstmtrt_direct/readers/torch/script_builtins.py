@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
@@ -13,7 +14,7 @@ from .dispatch import Dispatcher
 from .loops.lists import Steps
 from .python_api import METHODS
 from .scalars import as_bool, as_number, entries
-from .shadowing import to_float, to_int
+from .shadowing import extreme, to_float, to_int
 from .size import as_python
 from .tensor import DTYPES, TracedTensor
 
@@ -38,8 +39,8 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "any": any,
     "copy": lambda items: items.copy(),
     "div": operator.truediv,
-    "max": max,
-    "min": min,
+    "max": partial(extreme, max),
+    "min": partial(extreme, min),
     "remainder": operator.mod,
     "round": lambda number: to_float(round(number)),
     "slice": lambda items, start=None, end=None, step=1: items[start:end:step],
@@ -90,7 +91,8 @@ def _length(dispatch: Dispatcher, item: Any) -> Any:
 
 def _range_length(dispatch: Dispatcher, start: Any, stop: Any, step: Any) -> Any:
     step = operator.index(step)
-    span = dispatch.internal(stop - start if step > 0 else start - stop)
+    first, last = (dispatch.cx.dim(dispatch.internal(each)) for each in (start, stop))
+    span = last - first if step > 0 else first - last
     return max(as_python(dispatch.cx, dims.ceil_divide(span, abs(step))), 0)
 
 

@@ -7,6 +7,7 @@ When the model's code is found to use one on a size, the name is shadowed in tha
 and the read starts again. The stand-ins treat every other argument as the originals do.
 """
 
+import builtins
 import dis
 import inspect
 import math
@@ -228,13 +229,25 @@ def size_held_by(tensor: Any) -> Any:
 def to_int(item: Any, *base: Any) -> Any:
     if isinstance(item, torch.SymInt | torch.SymFloat):
         return math.trunc(item)
-    if isinstance(item, torch.Tensor) and hasattr(item, "traced") and (size := size_held_by(item)) is not None:
-        return size
+    if _is_traced(item):
+        size = size_held_by(item)
+        return item.long().item() if size is None else size
     return int(item, *base)
 
 
 def to_float(item: Any) -> Any:
-    return item / 1 if isinstance(item, torch.SymInt | torch.SymFloat) else float(item)
+    if isinstance(item, torch.SymInt | torch.SymFloat):
+        return item / 1
+    return item.float().item() if _is_traced(item) else float(item)
+
+
+def _is_traced(item: Any) -> bool:
+    return isinstance(item, torch.Tensor) and hasattr(item, "traced")
+
+
+def _truth_of_all(name: str, items: Any) -> bool:
+    """`all` or `any`, as one test of a vector and not one for each entry."""
+    return bool(getattr(items, name)() if _is_traced(items) and items.dim() == 1 else getattr(builtins, name)(items))
 
 
 def length(item: Any) -> Any:
@@ -243,16 +256,16 @@ def length(item: Any) -> Any:
     return item.size(0) if isinstance(item, torch.Tensor) and item.dim() else len(item)
 
 
-def largest_of(tensor: Any) -> Any:
+def extreme_of(tensor: Any, name: str) -> Any:
     """The recorder answers it, for a tensor or for what its tolist() gave."""
-    return torch.overrides.handle_torch_function(largest_of, (tensor,), tensor)
+    return torch.overrides.handle_torch_function(extreme_of, (tensor,), tensor, name)
 
 
-def _extreme(function: Callable[..., Any], *items: Any, **options: Any) -> Any:
+def extreme(function: Callable[..., Any], *items: Any, **options: Any) -> Any:
     """`max` or `min`, without the comparisons of sizes that the answer does not need."""
     only = items[0] if len(items) == 1 and not options else None
-    if function is max and len(getattr(getattr(only, "traced", None), "shape", ())) == 1:
-        return largest_of(only)
+    if len(getattr(getattr(only, "traced", None), "shape", ())) == 1:
+        return extreme_of(only, function.__name__)
     if isinstance(only, list | tuple) and only and all(isinstance(each, int) for each in only):
         return reduce(_larger if function is max else lambda a, b: -_larger(-a, -b), only)
     if len(items) == 2 and not options and all(isinstance(each, int) for each in items):
@@ -278,8 +291,10 @@ def _larger(a: Any, b: Any) -> Any:
 # `loops.python` adds those that a `for` statement uses.
 BUILTINS: dict[str, Any] = {
     "len": length,
-    "max": partial(_extreme, max),
-    "min": partial(_extreme, min),
+    "max": partial(extreme, max),
+    "min": partial(extreme, min),
+    "all": partial(_truth_of_all, "all"),
+    "any": partial(_truth_of_all, "any"),
     "int": ClassStandIn(int, to_int),
     "float": ClassStandIn(float, to_float),
 }

@@ -16,6 +16,8 @@ CALLS = [(X.abs(),), (-X.abs(),), (floats(2, 9, 6),)]
 def asserts(x):
     assert torch.isfinite(x).all() and x.max() < 99, "too large"
     assert (x > -99).all()
+    assert all(x[:, 0, 0] < 99) and min(x[:, 0, 0]) > -99 and float(x.max()) < 99
+    torch._assert(x.max() < 99, "too large")
     torch._assert_async(x.min() > -99)
     return x * 2
 
@@ -36,7 +38,8 @@ def checks_every_step(x):
 def distributions(x):
     kinds = torch.distributions
     means = kinds.Bernoulli(x.sigmoid()).mean, kinds.StudentT(x.exp(), x).mean.nan_to_num(7)
-    return kinds.Normal(x, x.exp()).mode, kinds.Categorical(logits=x).probs, means
+    # torch.compile and torch.export turn the checks off by default, for the whole process.
+    return kinds.Normal(x, 2.0, validate_args=True).mode, kinds.Categorical(logits=x).probs, means
 
 
 @pytest.mark.parametrize("function", [asserts, raises, checks_every_step, distributions])

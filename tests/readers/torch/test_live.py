@@ -83,7 +83,7 @@ def test_a_branch_on_a_size_becomes_a_condition(function, right, wrong):
 
 def swallowing(x):
     try:
-        return x * float(x.sum())
+        return x * math.exp(x.sum())
     except Exception:
         return x
 
@@ -98,13 +98,13 @@ def shared_or_not(x):
     ("function", "message"),
     [
         (lambda x: x if x.sum() > 0 else x[0], "branches on a tensor's entries"),
-        (lambda x: x * float(x.sum()), "taken from a tensor's entries"),
         (lambda x: x * math.exp(x.sum().item()), "taken from a tensor's entries"),
         (lambda x: x[:, : x.argmax()], "taken from a tensor's entries"),
         (lambda x: x if len(x[: x.argmax()]) > 0 else -x, "a size depends on the values"),
         (lambda x: torch.ones((x[..., 0] > 0).sum(1).max()), "largest of a tensor's entries"),
         (lambda x: x * x.tolist()[0][0][0], "reads a tensor's entries in Python"),
         (lambda x: torch.tensor(np.tanh(x.numpy())), "reads a tensor's entries in Python"),
+        (lambda x: x * {0: 2}.get(int(x.sum()), 3), "uses a tensor's entry as a key"),
         (lambda x: x[x > 0], "boolean mask"),
         (lambda x: x * x.nonzero().size(0), "aten::nonzero"),
         (lambda x: x + torch.randn(6), "aten::randn: it is random"),
@@ -155,7 +155,7 @@ def test_values_that_stay_tensors_or_are_never_used_are_no_obstacle():
         peak = first_peak = x.max().item()
         peak += 1
         return (
-            x * peak * first_peak * window / x.abs().max().item(),
+            x * peak * first_peak * window / float(x.abs().max()) + int(x.min() * 3),
             x[:, x[0, :, 0].argmax()],
             torch.tensor([x.size(1)] * 2),
         )

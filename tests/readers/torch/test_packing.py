@@ -177,7 +177,7 @@ def test_a_mask_as_long_as_the_input_keeps_the_axis_name():
     [
         (lambda y, lengths, conv: sum(y[:, t] for t in range(y.size(1))), "depends on the values of the lengths"),
         (lambda y, lengths, conv: y[:, 0] if y.size(1) > 3 else y[:, -1], "depends on the values of the lengths"),
-        (lambda y, lengths, conv: y[:, 0] * min(lengths.tolist()), "reads a tensor's entries in Python"),
+        (lambda y, lengths, conv: y[:, 0] * sorted(lengths.tolist())[0], "reads a tensor's entries in Python"),
         (lambda y, lengths, conv: y[:, : lengths[0]], "taken from a tensor's entries"),
         (
             lambda y, lengths, conv: torch.zeros(12 - y.size(1)),

@@ -239,7 +239,15 @@ def masked_row_by_row(y, lengths):
     return y.masked_fill(mask, 0)
 
 
+def by_python_lengths(y, lengths):
+    mask, numbers = torch.zeros(y.shape), lengths.tolist()
+    for row in range(len(numbers)):
+        mask[row, : int(lengths[row])] = numbers[row]
+    return torch.stack([y[row, length - 1] for row, length in enumerate(numbers)]) * mask.sum(1)
+
+
 LONGEST = {
+    "lengths as Python numbers": by_python_lengths,
     "item": lambda y, n: (y[:, : n.max().item()] * mask_of(n.max().item(), n)).mean(1),
     "int": lambda y, n: y[:, : int(n.max())][:, -1],
     "Python's max": lambda y, n: y.narrow(1, 0, max(n)).amax(1) + y[:, : max(n.tolist())].mean(1),
@@ -259,3 +267,18 @@ def test_the_longest_length_as_a_size(name):
     module = Function(lambda rnn, x, n: LONGEST[name](rnn(x)[0], n), nn.GRU(6, 2, batch_first=True))
     calls = (floats(3, 7, 6), torch.tensor([2, 7, 5])), (floats(2, 9, 6), torch.tensor([3, 6]))
     assert check(randomized(module), *calls, on="simulate").open_axes == ("batch", "time")
+
+
+class ScriptedSteps(nn.Module):
+    def forward(self, x, lengths):
+        total = x[:, : min(x.size(1), 8)].sum(1)
+        for t in range(int(lengths.max())):
+            total = total * 0.5 + x[:, t]
+        for t in range(1, int(lengths.max()) + 1):
+            total = total + x[:, t - 1]
+        return total
+
+
+def test_a_scripted_loop_up_to_the_longest_length():
+    calls = (floats(3, 7, 6), torch.tensor([2, 7, 5])), (floats(2, 9, 6), torch.tensor([3, 6]))
+    check(ScriptedSteps(), *calls, front_end="script")

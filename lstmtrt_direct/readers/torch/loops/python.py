@@ -24,6 +24,7 @@ from ..dispatch import Dispatcher
 from ..shadowing import BUILTINS, ClassStandIn, calling_frame, shadow_ahead, shadow_the_caller, to_int
 from ..size import Size, as_python
 from ..source import found_at, resolved
+from ..tensor import TracedTensor
 from .attempts import current_attempt, is_worth_rolling, one_call
 from .comprehensions import Comprehension, comprehension_indices, comprehensions
 from .counting import CountingLoop, while_tests
@@ -151,6 +152,10 @@ def _front_end() -> _FrontEnd:
     return front_end
 
 
+def front_end_tensor(tensor: TracedTensor) -> Any:
+    return _front_end().outward(tensor)
+
+
 def _frames_from(frame: FrameType | None) -> list[Any]:
     attempt, frames = current_attempt(), []
     while attempt and frame and frame is not attempt.caller:
@@ -190,6 +195,8 @@ def _indexed(iterable: Any) -> _Indexed | None:
         items = _Indexed(iterable.length, iterable.__getitem__)
     elif type(iterable) is range:
         items = _Range(iterable.start, iterable.stop, iterable.step)
+    elif hasattr(type(iterable), "as_vector"):  # what tolist() gave
+        items = _Indexed(iterable.traced.shape[0], iterable.__getitem__)
     elif (tensor := traced(iterable)) and tensor.shape and not tensor.rows_of:
         items = _Indexed(tensor.shape[0], lambda index: torch.select(iterable, 0, index))
     else:
