@@ -54,7 +54,8 @@ def with_arrays(
         return _updated(nest, {key: with_arrays(part, change, str(key), pack) for key, part in inputs.items()})
     if isinstance(nest, tuple | list) and holds_arrays(nest):
         parts = [with_arrays(part, change, f"{name}_{n}", pack) for n, part in enumerate(nest)]
-        return tuple.__new__(type(nest), parts) if hasattr(nest, "_fields") else type(nest)(parts)
+        kind: Any = type(nest)
+        return tuple.__new__(kind, parts) if hasattr(nest, "_fields") else kind(parts)
     return None if nest is None else change(name, nest)
 
 

@@ -74,7 +74,8 @@ class Engines:
     def _build(self, layer: Any, variant: Variant, batch: int, time: int) -> Any:
         ranges = ranges_for({"batch": batch, "time": time}, self._settings.ranges)
         engine = build_engine(_model(layer, variant), shapes=ranges, precision=variant.precision, buckets=False)
-        new = _Built(*(range(low, high + 1) for low, _, high in ranges.values()), engine)
+        batches, times = (range(low, high + 1) for low, _, high in ranges.values())
+        new = _Built(batches, times, engine)
         self._built[variant] = [new, *(old for old in self._built[variant] if not _covers(new, old))]
         return engine
 

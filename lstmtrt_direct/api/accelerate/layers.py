@@ -158,7 +158,7 @@ def accelerated_copy(module: Any, settings: Settings) -> Any:
         result = copy.deepcopy(module, memo)
     except (TypeError, RuntimeError) as error:
         raise Error(f"the module cannot be copied ({error}); accelerate its recurrent submodules instead") from error
-    layers = [each for each in result.modules() if isinstance(each, tuple(_OURS))]
+    layers: list[Any] = [each for each in result.modules() if isinstance(each, tuple(_OURS))]
     if not layers:
         warnings.warn(
             f"{type(module).__name__} has no nn.LSTM, nn.GRU or nn.RNN, so nothing is accelerated; "
@@ -166,7 +166,7 @@ def accelerated_copy(module: Any, settings: Settings) -> Any:
             stacklevel=3,
         )
     for layer in layers:
-        layer.__class__ = _accelerated_class(type(layer))
+        layer.__class__ = _accelerated_class(layer.__class__)
         layer._accelerator = _Accelerator(settings)
         layer.flatten_parameters()  # copying has scattered the weights that cuDNN wants in one block
     return result

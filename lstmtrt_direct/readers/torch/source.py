@@ -39,7 +39,7 @@ def _functions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
         functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:  # a notebook's cell may hold magics
         return {}
-    return {(each.name, min(node.lineno for node in (each, *each.decorator_list))): each for each in functions}
+    return {(each.name, min([each.lineno, *(x.lineno for x in each.decorator_list)])): each for each in functions}
 
 
 def resolved(dotted: str, frame: FrameType) -> Any:
