@@ -120,6 +120,32 @@ def test_code_that_needs_the_length_fixes_that_axis_alone(keras):
     assert_matches(lt.reference(read)(x), np.asarray(model(x)))
 
 
+def test_sizes_that_the_code_takes_from_the_static_shape(keras):
+    def call(self, x):
+        batch, steps, _ = x.shape
+        y = self.rnn(x, initial_state=[tf.ones((batch, 2))])
+        if x.shape[1] == 1:
+            y = y * 2
+        return tf.reshape(tf.reshape(y, (-1, 2)), (-1, steps, 2)), tf.ones(x.shape.as_list()[:2]), tf.range(x.shape[1:][0])
+
+    model = subclassed(keras, call, rnn=keras.layers.SimpleRNN(2, return_sequences=True))
+    read, x = agreeing(keras, model, zoo.floats(4, 7, 5)), zoo.floats(3, 1, 5)
+    assert read.open_axes == ("batch", "time")
+    assert_matches(lt.reference(read)(x), [np.asarray(y) for y in model(x)])
+
+
+def test_code_that_tests_a_size_for_none(keras):
+    def only_for_none(self, x):
+        return x * tf.cast(x.shape[1] or tf.shape(x)[1], "float32")
+
+    def also_for_length(self, x):
+        return x[:, -4:] if x.shape[1] and x.shape[1] > 4 else x
+
+    assert len(agreeing(keras, subclassed(keras, only_for_none), zoo.floats(4, 7, 5)).open_axes) == 2
+    read = agreeing(keras, subclassed(keras, also_for_length), zoo.floats(4, 3, 5))
+    assert [(each.axis, "branches on" in each.reason) for each in read.fixed_axes] == [(1, True)]
+
+
 def test_len_of_a_tensor(keras):
     def call(self, x):
         return self.rnn(x, initial_state=[tf.ones((len(x), 2))])

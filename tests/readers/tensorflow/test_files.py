@@ -149,9 +149,9 @@ def test_tensorflow_2_files_say_which_route_works(tf, tmp_path):
     module = tf.Module()
     module.kernel = tf.Variable([1.0])
     tf.saved_model.save(module, str(tmp_path / "saved"))
-    with pytest.raises(lt.Error, match=r"TensorFlow 2 SavedModel.*save it as .keras or .h5"):
+    with pytest.raises(lt.Error, match=r"holds no traced function; save it with signatures="):
         lt.read(tmp_path / "saved")
-    with pytest.raises(lt.Error, match=r"TensorFlow 2 object checkpoint.*load these weights into it"):
+    with pytest.raises(lt.Error, match=r"TensorFlow 2 object checkpoint.*architecture='file.py:function'"):
         lt.read(tf.train.Checkpoint(module=module).save(str(tmp_path / "objects")))
 
 

@@ -1,29 +1,51 @@
 """Traces Keras code into a TensorFlow graph, in which each layer that the table has is one op."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from ...._errors import Error
+from ...._errors import Error, Unsupported
 from ....schema import Value
 from ...tensorflow.embedded import Delegate, translate_function
 from ..call import Context, MaskedValue
 from .framework import flattened, mapped, mask_of
+from .static_shapes import StaticShapes, Witness, as_tensor
 from .traced import Code, Nesting, TableCall, code_failure
 
 
 def trace(code: Code, context: Context) -> list[Value]:
     values = [value for x in code.inputs for value in (x.value, x.mask) if value is not None]
-    try:
-        tracer = _Tracer(code, context, converts_calls=False)
-    except _NeedsAutoGraph:
-        tracer = _Tracer(code, context, converts_calls=True)
+    tracer = _tracer(code, context)
     states = [getattr(layer, "states", None) for layer in code.owner._flatten_layers() if _is_stateful(layer)]
     taken = [getattr(state, "value", state) if not tf.is_tensor(state) else state for state in flattened(states)]
     return translate_function(tracer.function, values, tracer.delegates, context.states, taken)
+
+
+def _tracer(code: Code, context: Context) -> "_Tracer":
+    """With tensors for the dynamic sizes in `x.shape` if the code takes those, and else with None."""
+
+    def attempt(shapes: StaticShapes) -> _Tracer:
+        try:
+            return _Tracer(code, context, shapes, converts_calls=False)
+        except _NeedsAutoGraph:
+            return _Tracer(code, context, shapes, converts_calls=True)
+
+    tensors, witness = StaticShapes(as_tensor), Witness()
+    try:
+        return attempt(tensors)
+    except Error:
+        if not tensors.was_asked:
+            raise
+    with suppress(Error):
+        attempt(StaticShapes(lambda tensor, axis: witness))
+    if witness.was_compared:
+        raise Unsupported(
+            "the code branches on a dynamic size in x.shape; give example_inputs, whose size it then keeps"
+        )
+    return attempt(StaticShapes(lambda tensor, axis: None))
 
 
 class _NeedsAutoGraph(Exception):
@@ -31,8 +53,8 @@ class _NeedsAutoGraph(Exception):
 
 
 class _Tracer:
-    def __init__(self, code: Code, context: Context, *, converts_calls: bool) -> None:
-        self._code, self._context, self._converts_calls = code, context, converts_calls
+    def __init__(self, code: Code, context: Context, shapes: StaticShapes, *, converts_calls: bool) -> None:
+        self._code, self._context, self._shapes, self._converts_calls = code, context, shapes, converts_calls
         self._nesting = Nesting(code, context)
         self._graph: Any = None
         self._is_in_table_layer = False
@@ -59,7 +81,7 @@ class _Tracer:
             if value is not None
         ]
         try:
-            with self._code.describer.keras.intercepted(self._call):
+            with self._code.describer.keras.intercepted(self._call), self._shapes.given():
                 return tf.function(run).get_concrete_function(*specs)
         except Exception as error:  # the model's own code may raise anything
             is_python = isinstance(error, tf.errors.OperatorNotAllowedInGraphError) or "len is not well" in str(error)
