@@ -235,6 +235,10 @@ REFUSED = {
     "Pad reflects steps that may have seen padding": lambda p: p.layer(
         compose.pad(p.convolved(p.x, (2, 2)), 1, 2, 0, "reflect").narrow(1, 0, p.time)
     ),
+    "Reshape lays several runs of the steps": lambda p: compose.tile(p.y(), 1, 2) * 2,
+    "Reshape lays several runs": lambda p: compose.tile(p.y().swap(0, 1), 0, 3),
+    "Concat looks along time": lambda p: compose.concat([p.y()] * 2, 1),
+    "Recurrent does not run over the same steps": lambda p: p.layer(compose.tile(p.x, 1, 2)),
     "CumSum looks along time": lambda p: p.y().apply(ops.CumSum(axis=1, reverse=True)),
     "Pad gives an output whose steps": lambda p: compose.pad(p.y(), 1, 1, 0),
     "Binary joins each step": lambda p: p.y() * p.layer(p.x)[1].unsqueeze(1),
@@ -261,6 +265,13 @@ def test_the_first_steps_are_kept_unless_the_length_is_fixed():
     check_chunks(lt.reference(with_state(model_of(relative, "time"))), model_of(relative, "time"), [1, 4, 12])
     with pytest.raises(lt.Error, match="Slice looks ahead"):
         with_state(model_of(relative, 8))
+
+
+def test_an_output_may_hold_its_steps_row_after_row():
+    model, x = model_of(lambda p: p.y().reshape(-1, 6), "time"), np.random.default_rng(0).standard_normal((2, 6, 5))
+    runner = lt.reference(with_state(model))
+    chunks = [runner(chunk).reshape(2, 3, 6) for chunk in np.split(x, 2, 1)]
+    assert_matches(np.concatenate(chunks, 1).reshape(-1, 6), lt.reference(model)(x))
 
 
 def test_padding_is_refused_where_time_cannot_be_told():

@@ -279,7 +279,11 @@ def test_a_convolutional_cell_streams_from_an_example_of_one_frame():
 
 
 def test_a_loop_that_was_read_at_one_step_is_not_streamed_without_its_state():
-    net = Net(lambda m, x: m.gru(by_steps(m, x))[0], gru=gru(), cell=nn.GRUCell(4, 4))
+    def unrolled(m, x):
+        h = x.new_zeros(x.size(0), 4)
+        return m.gru(torch.stack([h := m.cell(x[:, t], h) for t in range(len(x[0]))], 1))[0]
+
+    net = Net(unrolled, gru=gru(), cell=nn.GRUCell(4, 4))
     with pytest.raises(lt.Error, match="only one step, so its state cannot be carried"):
         lt.simulate(net, (torch.ones(2, 1, 4),), streaming=True)
     with pytest.warns(lt.AssumptionWarning, match="no loop over it has a state"):

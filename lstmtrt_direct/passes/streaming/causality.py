@@ -15,6 +15,7 @@ from .carrying import Carrying
 from .frames import Frames
 from .places import Place, divides, moved, row_axes, sliding
 from .sliding import Window
+from .state_layout import Batch
 from .time_axis import TimeAxis, sequence_layers
 
 _KEEP_ENTRIES = (ops.Reshape, ops.Transpose, ops.Cast)
@@ -40,9 +41,9 @@ class Timeline:
     carried: set[int] = field(default_factory=set)
 
 
-def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis) -> Timeline:
+def find_timeline(graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis, batch: Batch) -> Timeline:
     """`carried` pairs each state input that the model already has with its next value."""
-    return _Checker(graph, carried, time).run()
+    return _Checker(graph, carried, time, batch).run()
 
 
 def refusal(node: Node, fault: str, remedy: str = _WITHOUT_STREAMING) -> Unsupported:
@@ -53,7 +54,8 @@ def refusal(node: Node, fault: str, remedy: str = _WITHOUT_STREAMING) -> Unsuppo
 
 
 class _Checker:
-    def __init__(self, graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis) -> None:
+    def __init__(self, graph: Graph, carried: Collection[tuple[int, int]], time: TimeAxis, batch: Batch) -> None:
+        self.batch = batch
         self.graph, self.time, self.types = graph, time.size, graph.infer(Sizes())
         self.makers = {value: node for node in graph.nodes for value in node.outputs}
         self.carrying, self.timeline = Carrying(graph, self.types, carried), Timeline()
@@ -84,11 +86,22 @@ class _Checker:
         for value in self.graph.outputs:
             if value in self.lengthened_by:
                 raise refusal(self.lengthened_by[value], "gives an output whose steps are not the input's")
+            if (place := self.places.get(value)) and place.outer != 1:
+                self._check_merged_output(value, place)
         if self.has_unexplained_state and not self.timeline.carried:
             raise refusal(
                 sequence_layers(self.graph)[0], "runs along an axis that the model's own state does not follow"
             )
         return self.timeline
+
+    def _check_merged_output(self, value: int, place: Place) -> None:
+        """Steps that lie row after row are still the chunk's. Tiled ones, say, would not join into the whole."""
+        if self.batch.leads(value, place):
+            return
+        merged = {each for each, its in self.places.items() if its.outer != 1}
+        while earlier := [each for each in self.makers[value].inputs if each in merged]:
+            value = earlier[0]
+        raise refusal(self.makers[value], "lays several runs of the steps end to end, as a tile along time does")
 
     def _single_step(self, node: Node) -> None:
         """With one step in a call, nothing can look along time, but nor can time be told from other axes of 1."""

@@ -32,8 +32,8 @@ class Rewriter:
         self.graph = simplified(with_sizes(counted, dict.fromkeys(names, self.multiple * time.size)))
         self.blocks = dict.fromkeys(names, time.size // self.multiple)
         self.carried = [(model.inputs[n].value, self.graph.outputs[n]) for n in range(-model.state_count, 0)]
-        self.timeline = find_timeline(self.graph, self.carried, TimeAxis(self.multiple * time.size, time.axes))
-        self.batch = Batch(self.graph, time)
+        self.batch, in_blocks = Batch(self.graph, time), TimeAxis(self.multiple * time.size, time.axes)
+        self.timeline = find_timeline(self.graph, self.carried, in_blocks, self.batch)
         self.builder = Builder()
         self.builder.sizes = Sizes()
         self.values = {port.value: self.builder.input(port.name, port.dtype, port.shape) for port in model.inputs}

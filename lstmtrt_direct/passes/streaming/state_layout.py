@@ -55,6 +55,11 @@ class Batch:
         start = {port.value: Place(axis, self._rows) for port, axis in sources if self._rows != 1}
         self._places = trail(graph, graph.infer(Sizes()), start)
 
+    def leads(self, value: int, steps: Place) -> bool:
+        """Whether the batch, and nothing else, is merged in front of these steps."""
+        place = self._places.get(value)
+        return place is not None and (place.axis, place.outer, self._rows) == (steps.axis, 1, steps.outer)
+
     def of_layer(self, sequence: int, rows: Dim, width: Dim) -> StateLayout:
         """For the state, (rows, width), of a layer that runs over this time-major sequence."""
         place = self._places.get(sequence)
