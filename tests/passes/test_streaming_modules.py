@@ -281,7 +281,7 @@ def test_a_convolutional_cell_streams_from_an_example_of_one_frame():
 def test_a_loop_that_was_read_at_one_step_is_not_streamed_without_its_state():
     def unrolled(m, x):
         h = x.new_zeros(x.size(0), 4)
-        return m.gru(torch.stack([h := m.cell(x[:, t], h) for t in range(len(x[0]))], 1))[0]
+        return m.gru(torch.stack([h := m.cell(x[:, t], h) for t in np.arange(len(x[0]))], 1))[0]
 
     net = Net(unrolled, gru=gru(), cell=nn.GRUCell(4, 4))
     with pytest.raises(lt.Error, match="only one step, so its state cannot be carried"):
