@@ -126,7 +126,11 @@ def test_sizes_that_the_code_takes_from_the_static_shape(keras):
         y = self.rnn(x, initial_state=[tf.ones((batch, 2))])
         if x.shape[1] == 1:
             y = y * 2
-        return tf.reshape(tf.reshape(y, (-1, 2)), (-1, steps, 2)), tf.ones(x.shape.as_list()[:2]), tf.range(x.shape[1:][0])
+        return (
+            tf.reshape(tf.reshape(y, (-1, 2)), (-1, steps, 2)),
+            tf.ones(x.shape.as_list()[:2]),
+            tf.range(x.shape[1:][0]),
+        )
 
     model = subclassed(keras, call, rnn=keras.layers.SimpleRNN(2, return_sequences=True))
     read, x = agreeing(keras, model, zoo.floats(4, 7, 5)), zoo.floats(3, 1, 5)
