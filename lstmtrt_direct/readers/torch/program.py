@@ -108,7 +108,8 @@ def _give_lengths_the_batch(cx: Context, outputs: list[tuple[str, Value]]) -> No
     for source in ancestors(each.value for each in cx.ragged_axes.values()):
         if source.node is None and source.kind == "int" and source.rank == 1:
             batch = batch_of(cx, outputs)
-            if cx.sizes.example(batch - source.shape[0]) == 0 and not cx.depends_on_data(batch):
+            is_dynamic = not isinstance(batch, int) and not cx.depends_on_data(batch)
+            if is_dynamic and cx.sizes.example(batch - source.shape[0]) == 0:
                 cx.sizes.same(batch, source.shape[0], "the batch and the number of lengths")
 
 

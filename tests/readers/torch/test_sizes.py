@@ -269,6 +269,17 @@ def test_the_longest_length_as_a_size(name):
     assert check(randomized(module), *calls, on="simulate").open_axes == ("batch", "time")
 
 
+def test_lengths_do_not_take_a_fixed_size_for_the_batch():
+    def forward(x, lengths):
+        total = 0
+        for step in x.unflatten(2, (3, 2)).permute(1, 2, 0, 3):
+            total = total * 0.5 + step
+        return total, (x[:, : lengths.max()] * mask_of(lengths.max(), lengths)).sum(1)
+
+    calls = (floats(3, 7, 6), torch.tensor([2, 7, 5])), (floats(2, 9, 6), torch.tensor([3, 6]))
+    check(Function(forward), *calls)
+
+
 class ScriptedSteps(nn.Module):
     def forward(self, x, lengths):
         total = x[:, : min(x.size(1), 8)].sum(1)
