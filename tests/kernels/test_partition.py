@@ -11,7 +11,7 @@ from tests.support import assert_matches
 
 
 def stages(simulation):
-    program = simulation._simulated._cut.program
+    program = simulation._simulated._partitioned.program
     return ["rows" if getattr(stage, "row_axes", None) else stage.kind for stage in program.stages]
 
 

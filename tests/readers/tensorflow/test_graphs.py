@@ -6,12 +6,12 @@ import pytest
 import lstmtrt_direct as lt
 from lstmtrt_direct.readers.tensorflow import supported
 from lstmtrt_direct.schema import ops
-from tests.readers.tensorflow.cases import all_names, nodes_of
+from tests.readers.tensorflow.cases import all_names, nodes_of, unpack
 from tests.seq2seq_cases import assert_matches_padded
 from tests.support import RUNNERS, as_tuple, assert_matches, make_runner
 
 REFUSED = {
-    "unknown_ops": r"no translation: Digamma \(Digamma, again\), Atan \(rnn/while/basic_rnn_cell/Atan\)",
+    "unknown_ops": r"no translation: Digamma \(Digamma, again\)",
     "greedy_mean_over_time": "Mean: Reduce looks along a decoder's time axis",
     "greedy_count_of_steps": "Size looks along a decoder's time axis",
     "greedy_final_state": "decoder/while: of a greedy decoder, only the ids, the logits and the lengths",
@@ -59,6 +59,14 @@ def test_outputs_are_tensorflows(case, name, on):
 def test_what_is_not_exact_is_refused(case, name):
     with pytest.raises(lt.Error, match=REFUSED[name]):
         case(name).read()
+
+
+def test_an_unknown_op_inside_a_loop_is_listed_too(tmp_path):
+    unpack("unknown_ops", tmp_path)
+    graph = tmp_path / "graph.pb"
+    graph.write_bytes(graph.read_bytes().replace(b"Atan", b"Acos"))
+    with pytest.raises(lt.Error, match=r"Digamma \(Digamma, again\), Acos \(rnn/while/basic_rnn_cell/Acos\)"):
+        lt.read(graph)
 
 
 def test_the_tables_name_real_cases():
