@@ -8,12 +8,12 @@ from typing import Any
 
 from .._errors import Error, located
 from ..schema import Model, portable
-from .examples import example_tuple, flat_examples, holds_arrays
+from .examples import example_tuple, flat_examples
 from .factory import instantiated
 from .formats import Format, detect
 from .request import Facts, Request
 
-__all__ = ["example_tuple", "flat_examples", "holds_arrays", "read"]
+__all__ = ["example_tuple", "flat_examples", "read"]
 
 _READERS = {
     Format.KERAS_HDF5: "keras",

@@ -2,16 +2,16 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._errors import AssumptionWarning, Error
 from ..schema import Model, ops
-from ..schema.base import NDArray
 from ..schema.model import ONE_STEP, FixedAxis
-from . import example_tuple, flat_examples, holds_arrays
+from .examples import example_tuple, flat_examples, with_arrays
 
 # With a longer sequence these change their sizes, or appear where they had nothing to do.
 LAYOUT = (ops.Broadcast, ops.Concat, ops.Pad, ops.Reshape, ops.Slice, ops.Transpose)
@@ -66,13 +66,5 @@ def lengthened(example_inputs: Any, axes: Mapping[int, int], times: int) -> Any:
     """The examples, nested as they were, and repeated along `axes`, which go by an input's position."""
     examples = flat_examples(example_inputs) or ()
     longer = (np.concatenate([x] * times, axes[at]) if at in axes else x for at, x in enumerate(examples))
-    return _refilled(example_tuple(example_inputs), longer)
-
-
-def _refilled(nest: Any, arrays: Iterator[NDArray]) -> Any:
-    if isinstance(nest, dict) and holds_arrays(nest):
-        return {key: _refilled(part, arrays) for key, part in nest.items()}
-    if isinstance(nest, tuple | list) and holds_arrays(nest):
-        parts = [_refilled(part, arrays) for part in nest]
-        return parts if isinstance(nest, list) else getattr(nest, "_make", tuple)(parts)
-    return None if nest is None else next(arrays)
+    refill = partial(with_arrays, change=lambda name, array: next(longer), pack=lambda packed, *parts: packed)
+    return tuple(map(refill, example_tuple(example_inputs) or ()))

@@ -1,6 +1,7 @@
 """Real-time PyTorch models, fed in chunks, against the modules themselves on the whole sequence."""
 
 import warnings
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -276,6 +277,16 @@ def test_a_convolutional_cell_streams_from_an_example_of_one_frame():
         warnings.simplefilter("error", lt.AssumptionWarning)
         runner = lt.simulate(net, (x[:, :1],), streaming=True)
     assert_matches(np.concatenate([runner(frame) for frame in x.split(1, 1)], 1), net(x).detach().numpy())
+
+
+@pytest.mark.parametrize("wrap", [lambda x: {"x": x, "file": "a.wav"}, make_dataclass("Batch", ["x"])])
+def test_an_example_of_one_frame_may_be_any_record(wrap):
+    def from_record(m, batch):
+        return convolutional_cell(m, batch["x"] if isinstance(batch, dict) else batch.x)
+
+    net, x = Net(from_record, conv=nn.Conv2d(4, 2, 3, padding=1)), torch.randn(2, 4, 2, 5, 5)
+    runner = lt.simulate(net, (wrap(x[:, :1]),), streaming=True)
+    assert_matches(np.concatenate([runner(frame) for frame in x.split(1, 1)], 1), net(wrap(x)).detach().numpy())
 
 
 def test_a_loop_that_was_read_at_one_step_is_not_streamed_without_its_state():
