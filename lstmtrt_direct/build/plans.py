@@ -23,7 +23,6 @@ from ..system import cuda
 from ..system.caches import CacheEntry, attach_timing_cache
 from .buckets import Buckets, bucket_specs
 from .partition import Partition
-from .partition.segments import has_loop
 from .spec import BuildSpec
 from .strategy import choose_strategy, describe_layers, without_kernels
 
@@ -121,7 +120,7 @@ def _build(spec: BuildSpec, *, tuned: bool = True) -> _Built:
             plan = builder.build_serialized_network(net.definition, config)
             _log.info("%s spent %.1f s on %d layers", backend, time.perf_counter() - started, net.definition.num_layers)
             # TensorRT-RTX 1.5 fails a check of its own ("crds.size()") on a few networks of several tuned loops.
-            if plan is None and net.tunes_loops and any(map(has_loop, spec.model.graph.nodes)):
+            if plan is None and net.tunes_loops and any(node.op.is_loop for node in spec.model.graph.nodes):
                 note = f"The loops have a plainer, slower layout, since {backend.failure('build the tuned one')}"
                 return replace(_build(spec, tuned=False), notes=(note,))
             if plan is None:

@@ -10,7 +10,6 @@ from ..runtime.program import KernelStage, PlanStage
 from ..schema import Node, dims, ops
 from .buckets import Buckets, bucket_specs
 from .partition import Partition, partition
-from .partition.segments import has_loop
 from .spec import BuildSpec
 
 # Microseconds, for a model of fixed shapes: a step of a loop in a CUDA graph, and the host's work to launch a stage.
@@ -50,7 +49,7 @@ def without_kernels(reason: str) -> Choice:
 
 
 def has_loops(partitioned: Partition) -> bool:
-    return any(has_loop(node) for segment in partitioned.segments.values() for node in segment.spec.model.graph.nodes)
+    return any(node.op.is_loop for segment in partitioned.segments.values() for node in segment.spec.model.graph.nodes)
 
 
 def describe_layers(spec: BuildSpec, choice: Choice) -> tuple[LayerInfo, ...]:
@@ -66,7 +65,7 @@ def describe_layers(spec: BuildSpec, choice: Choice) -> tuple[LayerInfo, ...]:
             reason=reason,
         )
 
-    return tuple(described(node) for node in spec.model.graph.nodes if has_loop(node))
+    return tuple(described(node) for node in spec.model.graph.nodes if node.op.is_loop)
 
 
 def _is_too_short(partitioned: Partition) -> bool:

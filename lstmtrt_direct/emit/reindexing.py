@@ -48,7 +48,7 @@ def _passes_indices_on(node: Node, types: Mapping[int, TensorType]) -> bool:
     """The others read their operands from memory."""
     if isinstance(node.op, ops.MatMul):
         return _is_short(types[node.inputs[0]].shape[-1]) or types[node.outputs[0]].shape[-1] == 1
-    return not isinstance(node.op, ops.Convolve | ops.ConvolveTransposed | ops.Recurrent) and node.op.subgraph is None
+    return not isinstance(node.op, ops.Convolve | ops.ConvolveTransposed) and not node.op.is_loop
 
 
 def _broadcast_entries(nodes: Iterable[Node], types: Mapping[int, TensorType]) -> dict[int, int]:

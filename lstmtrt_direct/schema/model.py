@@ -92,7 +92,7 @@ class Model(Frozen, metaclass=_ListsPublicMembers):
     def all_conditions(self) -> tuple[Condition, ...]:
         """The reader's conditions on the dynamic axes, and those that the ops imply."""
         sizes = Sizes()
-        sizes.conditions = {(each.left - each.right, each.relation): each for each in self.conditions}
+        sizes.conditions = {each.key: each for each in self.conditions}
         self.graph.infer(sizes)
         return tuple(sizes.conditions.values())
 

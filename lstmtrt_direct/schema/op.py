@@ -38,6 +38,10 @@ class Op(Frozen):
     def subgraph(self) -> "Graph | None":
         return getattr(self, self.subgraph_field) if self.subgraph_field else None
 
+    @property
+    def is_loop(self) -> bool:
+        return self.subgraph is not None
+
     def with_subgraph(self, graph: "Graph") -> "Op":
         assert self.subgraph_field
         return self.model_copy(update={self.subgraph_field: graph})

@@ -21,6 +21,11 @@ class Condition(Frozen):
     right: Dim
     reason: str
 
+    @property
+    def key(self) -> tuple[Dim, Relation]:
+        """The same for conditions that require the same, whatever their reasons."""
+        return self.left - self.right, self.relation
+
     def holds(self, sizes: Mapping[str, int]) -> bool | None:
         """None if `sizes` does not settle it."""
         low, high = dims.bounds(dims.substitute(self.left - self.right, sizes))
@@ -90,7 +95,7 @@ class Sizes:
         if condition.holds(self.examples) is False:
             raise Error(f"{reason}, which needs {self._show(left)} {relation} {self._show(right)}")
         if condition.holds({}) is None:
-            self.conditions.setdefault((left - right, relation), condition)
+            self.conditions.setdefault(condition.key, condition)
 
     def decide(self, left: Dim, relation: Relation, right: Dim, reason: str) -> bool:
         """Take a branch on sizes as the example does, and require that later inputs would take it too."""

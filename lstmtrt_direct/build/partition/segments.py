@@ -43,10 +43,6 @@ class Segment:
         }
 
 
-def has_loop(node: Node) -> bool:
-    return isinstance(node.op, ops.Recurrent) or node.op.subgraph is not None
-
-
 def segment_of(
     spec: BuildSpec,
     whole: Graph,
@@ -79,7 +75,7 @@ def segment_of(
     for size in {size for port in ports for size in port.shape}:
         _range_of(size, spec)
     shapes = [buffers[name].shape for name, _ in (*inputs, *outputs)]
-    uses_graph = any(map(has_loop, nodes)) or _is_launch_bound(nodes, shapes)
+    uses_graph = any(node.op.is_loop for node in nodes) or _is_launch_bound(nodes, shapes)
     return Segment(spec_of(_with_open_axes(graph, whole), spec.ranges), uses_graph, {})
 
 

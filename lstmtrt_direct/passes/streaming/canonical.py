@@ -18,7 +18,7 @@ def canonical(model: Model) -> Model:
     model.graph.infer(old)
     graph.infer(new)
     needless = old.conditions.keys() - new.conditions.keys()
-    conditions = tuple(each for each in model.conditions if (each.left - each.right, each.relation) not in needless)
+    conditions = tuple(each for each in model.conditions if each.key not in needless)
     return model.model_copy(update={"graph": graph, "conditions": conditions})
 
 

@@ -64,10 +64,14 @@ def _reads_labels(graph: TfGraph, node: TfNode, features: Collection[TensorRef])
     return any(graph[each].op in SOURCES and each not in features for each in entry_inputs(node))
 
 
+def nodes_in_loops(graph: TfGraph) -> set[str]:
+    enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
+    return graph.downstream(enters, lambda node: node.op != "Exit")
+
+
 def last_tensors(graph: TfGraph, forward: set[str]) -> list[TensorRef]:
     """Those of the forward pass that nothing else in it reads."""
-    enters = (node.name for node in graph.nodes.values() if node.op == "Enter")
-    outside = forward - graph.downstream(enters, lambda node: node.op != "Exit")
+    outside = forward - nodes_in_loops(graph)
     last = [
         node
         for node in graph.nodes.values()

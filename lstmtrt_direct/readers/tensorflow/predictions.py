@@ -1,6 +1,6 @@
 """What a graph predicts: the result of its last layer, and what it makes of that for other ends than a loss."""
 
-from .candidates import forward_pass, is_training_graph, last_tensors
+from .candidates import forward_pass, is_training_graph, last_tensors, nodes_in_loops
 from .control_flow import guard_of
 from .declared import shape_of, type_name
 from .graph import (
@@ -41,9 +41,7 @@ def predictions(graph: TfGraph, forward: set[str]) -> list[list[TensorRef]]:
         for node in graph.nodes.values()
         if node.name in forward and node.op.startswith(_WEIGHING) and any(each.node not in data for each in node.inputs)
     ]
-    in_loops = graph.downstream(
-        (x.name for x in graph.nodes.values() if x.op == "Enter"), lambda node: node.op != "Exit"
-    )
+    in_loops = nodes_in_loops(graph)
     of_steps = {weight for node in layers if node.name in in_loops for weight in _weights(graph, node, data)}
     # Keras runs a cell once before its loop, only to learn the shapes.
     layers = [node for node in layers if node.name in in_loops or not _weights(graph, node, data) & of_steps]

@@ -73,9 +73,9 @@ def _joined(general: Model, axis: Dim, special: Model) -> Model | None:
     if not isinstance(size, int) or len(dims.names(*others)) != len(others):
         return None
     kept = tuple(each for each in general.conditions if _ruled_out(each) != (str(axis), size))
-    required = {(each.left - each.right, each.relation) for each in with_sizes(kept, sizes)}
+    required = {each.key for each in with_sizes(kept, sizes)}
     if any(each.holds({str(axis): size}) is False for each in kept) or any(
-        (each.left - each.right, each.relation) not in required for each in special.conditions
+        each.key not in required for each in special.conditions
     ):
         return None
     if general.state_count != special.state_count or not are_equivalent(general.graph, special.graph, sizes):

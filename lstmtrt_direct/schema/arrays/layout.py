@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from ..._errors import Unsupported
-from .. import compose
+from .. import compose, dims
 from ..builder import Builder
 from ..dims import Dim
 from ..value import Value
@@ -22,6 +22,14 @@ def along(vector: Value, axis: int, rank: int) -> Value:
 def diagonals(builder: Builder, rows: Dim, columns: Dim) -> Value:
     """column - row"""
     return compose.arange(builder, columns) - compose.arange(builder, rows).unsqueeze(1)
+
+
+def diagonal(x: Value, offset: int = 0) -> Value:
+    """Of the matrices in the last two axes."""
+    *front, rows, columns = x.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = compose.arange(x.builder, dims.minimum(rows - row, columns - column))
+    return x.reshape(*front, rows * columns).take(steps * (columns + 1) + (row * columns + column), -1)
 
 
 def tile(x: Value, counts: Sequence[Dim]) -> Value:

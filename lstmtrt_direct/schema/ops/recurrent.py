@@ -29,6 +29,10 @@ class Recurrent(Op):
     padding: Literal["none", "lengths", "mask"] = "none"
     padded_output: Literal["zero", "previous"] = "zero"
 
+    @property
+    def is_loop(self) -> bool:
+        return True
+
     def unpack(self, inputs: Sequence[T]) -> tuple[T, T | None, tuple[T, ...]]:
         """x, the lengths or mask, and the initial state."""
         if self.padding == "none":

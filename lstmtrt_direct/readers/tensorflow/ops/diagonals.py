@@ -1,7 +1,7 @@
 """The main diagonals of matrices."""
 
 from ...._errors import Unsupported
-from ....schema import Value, arrays, compose, dims
+from ....schema import Value, arrays, compose
 from ..shapes import numbers_in, sizes_in
 from .table import Call, translates
 
@@ -29,6 +29,4 @@ def set_diagonal(call: Call, x: Value, diagonal: Value, offsets: Value) -> Value
 @translates("MatrixDiagPartV3")
 def diagonal_of(call: Call, x: Value, offsets: Value, padding: Value) -> Value:
     _expect_main(offsets)
-    *batch, rows, columns = x.shape
-    positions = compose.arange(call.builder, dims.minimum(rows, columns)) * (columns + 1)
-    return x.reshape(*batch, rows * columns).take(positions, -1)
+    return arrays.diagonal(x)

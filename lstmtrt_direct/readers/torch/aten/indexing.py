@@ -124,11 +124,7 @@ def index_select(cx: Context, x: Value, dim: int, index: Value) -> Value:
 @op("diagonal", sharing="view")
 def take_diagonal(cx: Context, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
     axes = x.axis(dim1), x.axis(dim2)
-    x = x.transpose(*(axis for axis in range(x.rank) if axis not in axes), *axes)
-    *front, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = compose.arange(cx.builder, dims.minimum(rows - row, columns - column))
-    return x.reshape(*front, rows * columns).take(steps * (columns + 1) + (row * columns + column), -1)
+    return arrays.diagonal(x.transpose(*(axis for axis in range(x.rank) if axis not in axes), *axes), offset)
 
 
 @op("diag_embed")
